@@ -1,0 +1,1 @@
+"""Halide in Python, with a schedule explorer for Jupyter."""

@@ -1,0 +1,1 @@
+"""Reasoning about expressions: the simplifier, linear forms, intervals and solving."""

@@ -1,0 +1,1 @@
+"""From statements to LLVM IR, assembly and objects."""

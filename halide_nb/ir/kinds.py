@@ -1,0 +1,31 @@
+"""Choices that a schedule makes and that statements carry. Members are named as in Halide."""
+
+from enum import Enum, auto
+
+
+class LoopKind(Enum):
+    Serial = auto()
+    Parallel = auto()
+    Vectorized = auto()
+    Unrolled = auto()
+
+
+class Partition(Enum):
+    """Whether a loop gets a steady state that is free of clamps and tail guards."""
+
+    Auto = 0
+    Never = 1
+    Always = 2
+
+
+class MemoryType(Enum):
+    """Where a Func's storage lives."""
+
+    Auto = 0
+    Heap = 1
+    Stack = 2
+    Register = 3
+    GPUShared = 4
+    GPUTexture = 5
+    LockedCache = 6
+    VTCM = 7

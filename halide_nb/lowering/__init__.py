@@ -1,0 +1,1 @@
+"""From an algorithm, a schedule and a target to statements."""

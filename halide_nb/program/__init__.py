@@ -1,0 +1,1 @@
+"""The two values that get compiled, Algorithm and Schedule, and what they mean."""
