@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUNDLE := halide_nb/explorer/static/explorer.js
+# An install copies the tutorials, so it is out of date when they change.
+INSTALLED_FROM := pyproject.toml $(wildcard tutorials/*.ipynb tutorials/images/*)
+
+.PHONY: lab test lint format wheel system-packages
+
+lab: .venv/installed $(BUNDLE)
+	$(BIN)/halide-nb lab
+
+test: lint
+	@command -v chromium >/dev/null || \
+	  { echo "The tests need chromium on PATH. Run: make system-packages"; exit 1; }
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+lint: .venv/installed-dev $(BUNDLE)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm --prefix extension run check
+
+format: .venv/installed-dev
+	$(BIN)/ruff format
+	npm --prefix extension run format
+
+wheel: .venv/installed-dev
+	$(BIN)/python -m build --wheel
+
+system-packages:
+	bash .ci/system-packages
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(INSTALLED_FROM) | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/installed-dev: $(INSTALLED_FROM) | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@ .venv/installed
+
+$(BUNDLE): extension/package-lock.json $(wildcard extension/src/*)
+	npm --prefix extension install
+	npm --prefix extension run build
