@@ -1,0 +1,57 @@
+/** Draws Python's tokens, labels and changes, for the lines in view only. */
+
+import { type Extension, type Range, StateEffect, StateField } from "@codemirror/state";
+import { Decoration, type DecorationSet, EditorView, ViewPlugin } from "@codemirror/view";
+
+import type { Line } from "./protocol";
+
+/** Sets the indices of the lines that are lit up. */
+export const setLinked = StateEffect.define<Set<number>>();
+
+const linked = StateField.define<Set<number>>({
+  create: () => new Set(),
+  update: (value, { effects }) => effects.find((effect) => effect.is(setLinked))?.value ?? value,
+});
+
+const BRANCH = Decoration.mark({
+  class: "hnb-branch",
+  attributes: { title: "Follow this branch (Enter)" },
+});
+
+export function indentOf(text: string): number {
+  return text.length - text.trimStart().length;
+}
+
+export function decorations(lines: Line[]): Extension {
+  const plugin = ViewPlugin.define(
+    (view) => ({
+      drawn: draw(view, lines),
+      update() {
+        this.drawn = draw(view, lines);
+      },
+    }),
+    { decorations: (value) => value.drawn },
+  );
+  return [linked, plugin];
+}
+
+function draw({ state, viewport }: EditorView, lines: Line[]): DecorationSet {
+  const ranges: Range<Decoration>[] = [];
+  const last = state.doc.lineAt(viewport.to).number;
+  for (let number = state.doc.lineAt(viewport.from).number; number <= last; number++) {
+    const line = lines[number - 1];
+    if (!line) continue;
+    const { from } = state.doc.line(number);
+    const classes = [
+      line.change ? `hnb-${line.change}` : "",
+      state.field(linked).has(number - 1) ? "hnb-linked" : "",
+    ];
+    const attributes = { class: classes.join(" "), style: `--indent: ${indentOf(line.text)}ch` };
+    ranges.push(Decoration.line({ attributes }).range(from));
+    if (line.branch) ranges.push(BRANCH.range(from + line.branch[0], from + line.branch[1]));
+    for (const [start, end, kind] of line.tokens) {
+      ranges.push(Decoration.mark({ class: `hnb-${kind}` }).range(from + start, from + end));
+    }
+  }
+  return Decoration.set(ranges, true);
+}
