@@ -1,0 +1,35 @@
+"""The machine to compile for, and the compiler's options."""
+
+from halide_nb.target.names import (
+    DeviceAPI,
+    TargetArch,
+    TargetFeature,
+    TargetOS,
+    TargetProcessorTune,
+)
+from halide_nb.target.target import (
+    Target,
+    get_host_target,
+    get_jit_target_from_environment,
+    get_target_from_environment,
+    host_supports_target_device,
+    require_codegen_support,
+    require_jit_support,
+    target_feature_for_device_api,
+)
+
+__all__ = [
+    "DeviceAPI",
+    "Target",
+    "TargetArch",
+    "TargetFeature",
+    "TargetOS",
+    "TargetProcessorTune",
+    "get_host_target",
+    "get_jit_target_from_environment",
+    "get_target_from_environment",
+    "host_supports_target_device",
+    "require_codegen_support",
+    "require_jit_support",
+    "target_feature_for_device_api",
+]

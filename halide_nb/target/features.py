@@ -1,0 +1,116 @@
+"""What each Target feature implies, where it belongs and which instructions it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+
+from halide_nb.target.names import DeviceAPI, TargetArch, TargetFeature
+
+_F = TargetFeature
+_ARM_VERSIONS = (
+    *(_F.ARMv8a, _F.ARMv81a, _F.ARMv82a, _F.ARMv83a, _F.ARMv84a),
+    *(_F.ARMv85a, _F.ARMv86a, _F.ARMv87a, _F.ARMv88a, _F.ARMv89a),
+)
+
+_IMPLIES: dict[TargetFeature, tuple[TargetFeature, ...]] = {
+    _F.AVX: (_F.SSE41,),
+    _F.F16C: (_F.AVX,),
+    _F.FMA: (_F.AVX,),
+    _F.FMA4: (_F.AVX,),
+    _F.AVX2: (_F.AVX, _F.F16C, _F.FMA),
+    _F.AVXVNNI: (_F.AVX2,),
+    _F.AVX512: (_F.AVX2,),
+    _F.AVX512_KNL: (_F.AVX512,),
+    _F.AVX512_Skylake: (_F.AVX512,),
+    _F.AVX512_Cannonlake: (_F.AVX512_Skylake,),
+    _F.AVX512_Zen4: (_F.AVX512_Cannonlake,),
+    _F.AVX512_Zen5: (_F.AVX512_Zen4, _F.AVXVNNI),
+    _F.AVX512_SapphireRapids: (_F.AVX512_Zen4, _F.AVXVNNI),
+    _F.AVX10_1: (_F.AVX512_SapphireRapids,),
+    _F.SVE2: (_F.SVE,),
+    _F.SVE: (_F.ARMFp16,),
+    **{later: (earlier,) for earlier, later in pairwise(_ARM_VERSIONS)},
+}
+
+# LLVM's names for the instructions that a feature adds to those of the features it implies.
+# A host has the feature if it has them all.
+INSTRUCTIONS: dict[TargetArch, dict[TargetFeature, str]] = {
+    TargetArch.X86: {
+        _F.SSE41: "sse3 ssse3 sse4.1",
+        _F.AVX: "sse4.2 popcnt avx",
+        _F.F16C: "f16c",
+        _F.FMA: "fma",
+        _F.FMA4: "fma4",
+        _F.AVX2: "avx2 bmi bmi2 lzcnt movbe",
+        _F.AVXVNNI: "avxvnni",
+        _F.AVX512: "avx512f avx512cd",
+        _F.AVX512_KNL: "",
+        _F.AVX512_Skylake: "avx512bw avx512dq avx512vl",
+        _F.AVX512_Cannonlake: "avx512ifma avx512vbmi",
+        _F.AVX512_Zen4: "avx512bf16 avx512bitalg avx512vbmi2 avx512vnni avx512vpopcntdq gfni",
+        _F.AVX512_Zen5: "avx512vp2intersect",
+        _F.AVX512_SapphireRapids: "avx512fp16",
+        _F.AVX10_1: "avx10.1",
+        _F.X86APX: "egpr push2pop2 ppx ndd",
+    },
+    TargetArch.ARM: {
+        _F.NoNEON: "",
+        _F.ARMDotProd: "dotprod",
+        _F.ARMFp16: "fullfp16",
+        _F.SVE: "sve",
+        _F.SVE2: "sve2",
+        **{
+            version: f"v8.{minor}a" if minor else "v8a"
+            for minor, version in enumerate(_ARM_VERSIONS)
+        },
+    },
+}
+
+ARCH_OF_FEATURE: dict[TargetFeature, TargetArch] = {
+    **{feature: arch for arch, features in INSTRUCTIONS.items() for feature in features},
+    _F.ARMv7s: TargetArch.ARM,
+    _F.VSX: TargetArch.POWERPC,
+    _F.POWER_ARCH_2_07: TargetArch.POWERPC,
+    _F.RVV: TargetArch.RISCV,
+    **{feature: TargetArch.WebAssembly for feature in _F if feature.name.startswith("Wasm")},
+}
+
+FEATURE_OF_DEVICE: dict[DeviceAPI, TargetFeature] = {
+    DeviceAPI.CUDA: _F.CUDA,
+    DeviceAPI.OpenCL: _F.OpenCL,
+    DeviceAPI.Metal: _F.Metal,
+    DeviceAPI.Hexagon: _F.HVX,
+    DeviceAPI.Vulkan: _F.Vulkan,
+}
+
+GPU_FEATURES = (_F.CUDA, _F.OpenCL, _F.Metal, _F.D3D12Compute, _F.Vulkan, _F.WebGPU)
+
+TRACE_ALL = frozenset({_F.TraceLoads, _F.TraceStores, _F.TraceRealizations})
+
+# The features, other than instructions, that the compiler acts on.
+IMPLEMENTED_OPTIONS = TRACE_ALL | {
+    *(_F.JIT, _F.StrictFloat, _F.NoAsserts, _F.NoBoundsQuery, _F.LargeBuffers, _F.NoRuntime),
+    *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline),
+}
+
+
+@lru_cache(maxsize=256)
+def with_implied(features: frozenset[TargetFeature]) -> frozenset[TargetFeature]:
+    """`features`, and every feature that they imply."""
+    implied = (with_implied(frozenset(_IMPLIES[f])) for f in features if f in _IMPLIES)
+    return features.union(*implied)
+
+
+def without(features: frozenset[TargetFeature], removed: TargetFeature) -> frozenset[TargetFeature]:
+    """Drop `removed` and the features that imply it, but keep what else those implied."""
+    dropped = frozenset(f for f in features if removed in with_implied(frozenset({f})))
+    candidates = features | with_implied(dropped - {removed})
+    return frozenset(f for f in candidates if removed not in with_implied(frozenset({f})))
+
+
+def instructions_of(arch: TargetArch, features: Iterable[TargetFeature]) -> set[str]:
+    """LLVM's names for all the instructions that `features` enable on `arch`."""
+    table = INSTRUCTIONS.get(arch, {})
+    return {name for f in with_implied(frozenset(features)) for name in table.get(f, "").split()}

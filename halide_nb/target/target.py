@@ -1,0 +1,325 @@
+"""The Target that users hold, and the ways to get one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, Generic, Protocol, TypeVar, overload
+
+from halide_nb.errors import HalideError
+from halide_nb.target.features import (
+    ARCH_OF_FEATURE,
+    FEATURE_OF_DEVICE,
+    GPU_FEATURES,
+    IMPLEMENTED_OPTIONS,
+    INSTRUCTIONS,
+    instructions_of,
+    with_implied,
+)
+from halide_nb.target.names import (
+    DeviceAPI,
+    TargetArch,
+    TargetFeature,
+    TargetOS,
+    TargetProcessorTune,
+)
+from halide_nb.target.parts import Parts, host_parts, misplaced_feature, parse, unparse
+
+_F = TargetFeature
+_T = TypeVar("_T")
+
+
+class ElementType(Protocol):
+    """What a Target asks of the language's Type."""
+
+    def bits(self) -> int: ...
+    def is_float(self) -> bool: ...
+
+
+def _checked(value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"A Target needs a {kind.__name__} here, not {value!r}.")
+    return value
+
+
+class _Part(Generic[_T]):
+    """An attribute of a Target that is kept in its Parts."""
+
+    def __init__(self, kind: type[_T], doc: str) -> None:
+        self._kind = kind
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, target: Target | None, owner: type) -> _T:
+        part: _T = self if target is None else getattr(target._parts, self._name)  # type: ignore[assignment]
+        return part
+
+    def __set__(self, target: Target, value: _T) -> None:
+        change: dict[str, Any] = {self._name: _checked(value, self._kind)}
+        target._parts = target._parts._replace(**change)
+
+
+class Target:
+    """A machine to compile for, and the compiler's options.
+
+        Target("host-strict_float")
+        Target("host-no_avx512")
+        Target(TargetOS.Linux, TargetArch.X86, 64, [TargetFeature.AVX2])
+
+    Any feature takes a `no_` prefix in a string, and the last mention wins. Targets compare and
+    hash by value. Each one handed out is a fresh copy, so setting a feature changes no other.
+    """
+
+    __slots__ = ("_parts",)
+    _parts: Parts
+
+    os = _Part(TargetOS, "The operating system.")
+    arch = _Part(TargetArch, "The instruction set.")
+    bits = _Part(int, "The width of a pointer: 32 or 64, or 0 if unknown.")
+    processor_tune = _Part(TargetProcessorTune, "The processor to tune for.")
+    vector_bits = _Part(int, "The width of SVE or RVV vectors, or 0 if it is not fixed.")
+
+    @overload
+    def __init__(self, text: str | Target = ..., /) -> None: ...
+    @overload
+    def __init__(
+        self, os: TargetOS, arch: TargetArch, bits: int, features: Iterable[TargetFeature] = ..., /
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        os: TargetOS,
+        arch: TargetArch,
+        bits: int,
+        tune: TargetProcessorTune,
+        features: Iterable[TargetFeature] = ...,
+        /,
+    ) -> None: ...
+    def __init__(self, *args: Any) -> None:
+        match args:
+            case ():
+                self._parts = Parts()
+            case (Target() as other,):
+                self._parts = other._parts
+            case (str(text),):
+                self._parts = parse(text)
+            case (TargetOS(), TargetArch(), int(), TargetProcessorTune(), *rest) if len(rest) < 2:
+                features = frozenset(_checked(f, _F) for group in rest for f in group)
+                self._parts = Parts(args[0], args[1], args[2], args[3], features)
+                if reason := misplaced_feature(self._parts):
+                    raise HalideError(f"{self} is not a target: {reason}")
+            case (TargetOS(), TargetArch(), int(), *rest) if len(rest) < 2:
+                self._parts = Target(*args[:3], TargetProcessorTune.TuneGeneric, *rest)._parts
+            case _:
+                raise TypeError(
+                    f"Target takes a string, or (os, arch, bits[, tune][, features]), not {args}."
+                )
+
+    @staticmethod
+    def validate_target_string(name: str) -> bool:
+        """Whether `Target(name)` would succeed."""
+        try:
+            parse(name)
+        except HalideError:
+            return False
+        return True
+
+    def to_string(self) -> str:
+        """The canonical string, from which `Target` makes an equal target."""
+        return unparse(self._parts)
+
+    @property
+    def features(self) -> frozenset[TargetFeature]:
+        """Every feature that is set, or that is implied by one that is."""
+        return with_implied(self._parts.features)
+
+    def has_feature(self, feature: TargetFeature, /) -> bool:
+        """Whether `feature` is set or implied, as AVX is by AVX2."""
+        return _checked(feature, _F) in self.features
+
+    def features_any_of(self, features: Iterable[TargetFeature]) -> bool:
+        """Whether this target has at least one of `features`."""
+        return any(map(self.has_feature, features))
+
+    def features_all_of(self, features: Iterable[TargetFeature]) -> bool:
+        """Whether this target has every one of `features`."""
+        return all(map(self.has_feature, features))
+
+    def with_feature(self, feature: TargetFeature) -> Target:
+        """A copy with `feature` set."""
+        return _target_of(self._parts.switched(_checked(feature, _F), True))
+
+    def without_feature(self, feature: TargetFeature) -> Target:
+        """A copy without `feature`, and without the features that imply it."""
+        return _target_of(self._parts.switched(_checked(feature, _F), False))
+
+    def set_feature(self, f: TargetFeature, value: bool = True) -> None:
+        """Set or clear a feature in place. `with_feature` and `without_feature` make copies."""
+        self._parts = self._parts.switched(_checked(f, _F), value)
+
+    def set_features(self, features: Iterable[TargetFeature], value: bool = True) -> None:
+        """Set or clear several features in place."""
+        for feature in features:
+            self.set_feature(feature, value)
+
+    def has_gpu_feature(self) -> bool:
+        """Whether a GPU API is enabled."""
+        return self.features_any_of(GPU_FEATURES)
+
+    def has_large_buffers(self) -> bool:
+        """Whether a buffer may span 2 GiB or more."""
+        return self.bits == 64 and self.has_feature(_F.LargeBuffers)
+
+    def maximum_buffer_size(self) -> int:
+        """The most bytes that one buffer may span."""
+        return 2**63 - 1 if self.has_large_buffers() else 2**31 - 1
+
+    def supported(self) -> bool:
+        """Whether halide_nb can generate code for this target."""
+        return _unimplemented(self._parts) is None
+
+    def supports_device_api(self, device: DeviceAPI) -> bool:
+        """Whether this target enables `device`."""
+        if device is DeviceAPI.Default_GPU:
+            return self.has_gpu_feature()
+        return device not in FEATURE_OF_DEVICE or self.has_feature(FEATURE_OF_DEVICE[device])
+
+    def supports_type(self, type: ElementType, device: DeviceAPI | None = None) -> bool:
+        """Whether values of `type` can be computed on `device`, or else on all of this target's."""
+        if type.bits() < 64:
+            return True
+        has, is_float = self.has_feature, type.is_float()
+        lacking = {
+            DeviceAPI.Metal: True,
+            DeviceAPI.OpenCL: is_float and not has(_F.CLDoubles),
+            DeviceAPI.Vulkan: not has(_F.VulkanFloat64 if is_float else _F.VulkanInt64),
+            DeviceAPI.Hexagon: device is not None,  # Its scalar unit has them, but not its vectors.
+        }
+        if device in (None, DeviceAPI.Default_GPU):
+            return not any(self.supports_device_api(api) and lacking[api] for api in lacking)
+        return not lacking.get(device, False)
+
+    def natural_vector_size(self, type: ElementType) -> int:
+        """How many values of `type` fill one vector register: a good factor to vectorize by."""
+        bits = type.bits()
+        return max(self.vector_bytes(type.is_float(), bits) // ((bits + 7) // 8), 1)
+
+    def vector_bytes(self, is_float: bool, bits: int) -> int:
+        """The size of the widest vector of such values, or of one value if there are no vectors."""
+        if self.arch is TargetArch.ArchUnknown or self.os is TargetOS.OSUnknown or not self.bits:
+            raise HalideError(f"The target {self} is partly unknown, so it has no vector size.")
+        features, scalar = self.features, (bits + 7) // 8
+        match self.arch:
+            case TargetArch.X86 if (_F.AVX512 if is_float else _F.AVX512_Skylake) in features:
+                return 64
+            case TargetArch.X86 if (_F.AVX if is_float else _F.AVX2) in features:
+                return 32
+            case TargetArch.ARM if self.vector_bits and _F.SVE in features:
+                return self.vector_bits // 8
+            case TargetArch.RISCV:
+                return self.vector_bits // 8 if self.vector_bits and _F.RVV in features else scalar
+            case TargetArch.Hexagon:
+                return 128 if _F.HVX in features and not is_float else scalar
+            case TargetArch.WebAssembly if _F.WasmSimd128 not in features:
+                return scalar
+        return 16
+
+    def __eq__(self, other: object) -> bool:
+        return self._parts == other._parts if isinstance(other, Target) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._parts)
+
+    def __str__(self) -> str:
+        return self.to_string()
+
+    def __repr__(self) -> str:
+        return f"Target({self.to_string()!r})"
+
+
+def _target_of(parts: Parts) -> Target:
+    target = Target.__new__(Target)
+    target._parts = parts
+    return target
+
+
+def get_host_target() -> Target:
+    """This machine, with every instruction set extension that it has."""
+    return _target_of(host_parts())
+
+
+def get_target_from_environment() -> Target:
+    """The target for ahead-of-time code: `HL_TARGET` if that is set, or else the host."""
+    return _target_of(parse(os.environ.get("HL_TARGET", "")))
+
+
+def get_jit_target_from_environment() -> Target:
+    """The target that `realize` uses: `HL_JIT_TARGET` if that is set, or else the host."""
+    return _target_of(_jit_parts(os.environ.get("HL_JIT_TARGET", "")))
+
+
+def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:
+    """The feature that enables `device`, or `FeatureEnd` if no single one does."""
+    return FEATURE_OF_DEVICE.get(device, _F.FeatureEnd)
+
+
+def host_supports_target_device(target: Target) -> bool:
+    """Whether this machine can run the device code of `target`. True if it names no device."""
+    return not target.features_any_of((*GPU_FEATURES, _F.HVX))
+
+
+def require_codegen_support(target: Target) -> None:
+    """Refuse a target with an architecture or a feature that halide_nb does not implement."""
+    if reason := _unimplemented(target._parts):
+        raise HalideError(f"Cannot compile for {target}: {reason}")
+
+
+def require_jit_support(target: Target) -> None:
+    """Refuse a target that halide_nb does not implement, or that this machine cannot run."""
+    require_codegen_support(target)
+    if reason := _other_machine(target._parts) or _missing_instructions(target._parts):
+        raise HalideError(f"Cannot run code for {target}: {reason}")
+
+
+@lru_cache(maxsize=16)
+def _jit_parts(text: str) -> Parts:
+    parts = parse(text).switched(_F.JIT, True)
+    if reason := _other_machine(parts):
+        raise HalideError(f"HL_JIT_TARGET is {text!r}, but {reason}")
+    return parts
+
+
+@lru_cache(maxsize=256)
+def _unimplemented(parts: Parts) -> str | None:
+    if parts.arch not in INSTRUCTIONS or parts.bits != 64:
+        return "only x86-64 and arm-64 are implemented."
+    if parts.os not in (TargetOS.Linux, TargetOS.OSX):
+        return "only linux and osx are implemented."
+    if parts.arch is not TargetArch.X86 and parts.processor_tune is not Parts().processor_tune:
+        return f"{parts.processor_tune.value} names an x86 processor."
+    if parts.vector_bits not in (0, 128):
+        return f"vector_bits_{parts.vector_bits} is not implemented."
+    rest = parts.features - IMPLEMENTED_OPTIONS - INSTRUCTIONS[parts.arch].keys()
+    names = ", ".join(sorted(feature.value for feature in rest))
+    return misplaced_feature(parts) or (f"halide_nb does not implement {names}." if rest else None)
+
+
+def _other_machine(parts: Parts) -> str | None:
+    host = host_parts()
+    machine = Parts(host.os, host.arch, host.bits)
+    is_same = Parts(parts.os, parts.arch, parts.bits) == machine
+    return None if is_same else f"this machine is {unparse(machine)}."
+
+
+@lru_cache(maxsize=256)
+def _missing_instructions(parts: Parts) -> str | None:
+    present = instructions_of(parts.arch, host_parts().features) | {"v8a"}
+    missing = sorted(
+        feature.value
+        for feature in parts.features & ARCH_OF_FEATURE.keys()
+        if not instructions_of(parts.arch, [feature]) <= present
+    )
+    return f"this processor is not known to have {', '.join(missing)}." if missing else None
