@@ -143,22 +143,28 @@ class NamedVar(Var):
 class ReductionVar(Var):
     """One dimension of a reduction domain."""
 
-    __slots__ = ()
+    __slots__ = ("owner",)
+    owner: object  # as for Array
 
 
 class Param(Var):
     """A scalar argument of a pipeline."""
 
-    __slots__ = ()
+    __slots__ = ("owner",)
+    owner: object  # as for Array
 
 
 class Array:
     """The identity of a Func, an ImageParam or an embedded Buffer. Names need not be unique."""
 
-    __slots__ = ("__weakref__", "name")
+    __slots__ = ("__weakref__", "name", "owner")
+    owner: object  # the language layer's record of it, unread below that layer and not pickled
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Array, (self.name,)
 
     def __repr__(self) -> str:
         return self.name

@@ -92,6 +92,9 @@ class Op(IntEnum):
     REQUIRE = auto()  # (value, bool, *parts): if false, fails with the parts as its message
     UNDEF = auto()  # (): a store that depends on it does not happen
 
+    # In an update's args and values only: see `program.lanes`.
+    GATHER = auto()  # (*lanes): Halide's gather and scatter
+
     # Made only by lowering.
     STRICT_ADD = auto()
     STRICT_SUB = auto()
