@@ -71,7 +71,10 @@ class LoopSite:
 
 @dataclass(frozen=True)
 class Fusion:
-    """This stage shares the loops of another, from the outermost down to `site`."""
+    """This stage shares the loops of another, from the outermost down to `site`.
+
+    The two have as many loops down to there, of the same names and kinds.
+    """
 
     site: LoopSite
     alignments: tuple[LoopAlignStrategy, ...]  # for each shared loop, outermost first
@@ -94,6 +97,14 @@ class StagePlan:
     # failure message, the pipeline fails with it.
     specializations: tuple[tuple[Expr, StagePlan], ...] = ()
     failure: str | None = None
+    applied: tuple[directives.StageDirective, ...] = ()  # the directives that shaped it, in order
+
+    def variants(self) -> list[StagePlan]:
+        """This stage and its specialisations, however nested. Each has its own definition."""
+        found = [self]
+        for variant in found:
+            found.extend(specialized for _, specialized in variant.specializations)
+        return found
 
 
 @dataclass(frozen=True)
@@ -131,7 +142,8 @@ class Plan:
 
     `stored` has producers before consumers, and Funcs that `compute_with` joins next to each other.
     A Func with updates that is scheduled inline is stored, at the innermost loop of its consumer's
-    stage; it is copied if several stages use it.
+    stage. A Func whose schedule places it in several stages is copied for each. A loop that stages
+    share is always named through the stage that owns it, which is fused with no other at that loop.
     """
 
     inlined: tuple[Function, ...]  # producers before consumers

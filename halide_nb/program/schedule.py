@@ -48,7 +48,7 @@ class Place(Enum):
 
 @dataclass(frozen=True)
 class Site:
-    """Inside a loop of a Func's stage. With no stage, it is the last stage that has that loop."""
+    """Inside a loop of a Func's stage. With no stage, it is in each stage that has that loop."""
 
     func: Array
     var: Var

@@ -1,0 +1,188 @@
+"""The directives that reshape a stage's loops. Each makes a new StagePlan.
+
+    for y:                                      for y:
+        for x:      split(x, xo, xi, 8)  =>         for xo:
+                                                        for xi:
+
+Whether the new order is legal is asked once, of the final nest, in `races`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from halide_nb.errors import ScheduleError
+from halide_nb.ir.expr import Expr, ReductionVar, Var
+from halide_nb.ir.kinds import LoopKind
+from halide_nb.program import schedule as d
+from halide_nb.program.algorithm import Definition, Function
+from halide_nb.program.diagnostics import refusal
+from halide_nb.program.drafts import tails
+from halide_nb.program.drafts.operands import require_positive
+from halide_nb.program.naming import plain_name
+from halide_nb.program.plan import OUTERMOST, Axis, AxisFuse, AxisSplit, Loop, StagePlan
+
+_INNER_SUFFIXES = {
+    LoopKind.Vectorized: "lane",
+    LoopKind.Unrolled: "copy",
+    LoopKind.Parallel: "task",
+    LoopKind.Serial: "inner",
+}
+
+
+class UnnamedLoop(Var):
+    """The inner loop of `vectorize(x, 8)` and the like, which no directive can mention."""
+
+    __slots__ = ()
+
+
+def stage_name(func_name: str, stage: int) -> str:
+    """How a schedule refers to a stage."""
+    return f"{func_name}.update({stage - 1})" if stage else func_name
+
+
+def loop_names(loops: Iterable[Loop]) -> str:
+    """The loops that a directive can mention, innermost first."""
+    names = [plain_name(loop.var.name) for loop in loops if not isinstance(loop.var, UnnamedLoop)]
+    return ", ".join(reversed(names)) or "none"
+
+
+def initial_stage(function: Function, definition: Definition) -> StagePlan:
+    """The default nest: reduction loops innermost, then the pure variables in order."""
+    roots = {dim.var: Axis(dim.var, True) for dim in definition.domain}
+    for var, arg in zip(function.vars, definition.args, strict=True):
+        if var is arg:
+            roots[var] = Axis(var)
+    loops = tuple([Loop(axis, var) for var, axis in reversed(roots.items())])
+    return StagePlan(definition, roots, (), loops)
+
+
+class LoopEditor:
+    """A working copy of a stage's loops, on which one directive is carried out."""
+
+    def __init__(self, stage: StagePlan, directive: d.StageDirective) -> None:
+        self.stage = stage
+        self.directive = directive
+        self.source = directive.source
+        self.loops = list(stage.loops)
+        self.steps = list(stage.steps)
+
+    @property
+    def name(self) -> str:
+        return stage_name(plain_name(self.directive.func.name), self.directive.stage)
+
+    def refuse(self, reason: str) -> ScheduleError:
+        return refusal(reason, self.source)
+
+    def find(self, var: Var) -> int:
+        """The position of a loop."""
+        for position, loop in enumerate(self.loops):
+            if loop.var is var:
+                return position
+        if var is OUTERMOST:
+            raise self.refuse(f"Var.outermost() is a place around {self.name}'s loops, not a loop.")
+        raise self.refuse(
+            f"{self.name} has no loop {plain_name(var.name)}. "
+            f"Its loops, innermost first, are: {loop_names(self.loops)}."
+        )
+
+    def split(self, var: Var, outer: Var, inner: Var, factor: Expr, tail: d.TailStrategy) -> None:
+        position = self.find(var)
+        old = self.loops[position]
+        if outer is inner:
+            name = plain_name(outer.name)
+            raise self.refuse(f"A split of {self.name} cannot call both of its loops {name}.")
+        subject = f"{self.name}'s loop {plain_name(var.name)}"
+        require_positive(factor, f"The factor that splits {subject}", self.source)
+        halves = []
+        for new in (outer, inner):
+            self._check_new_name(new, [old])
+            axis = Axis(new, old.axis.is_reduction)
+            halves.append(Loop(axis, new, old.kind, old.partition, self.source))
+        unsafe = {}
+        if self.directive.stage:
+            unsafe = tails.unsafe_in_update(old.axis, factor, self.steps)
+        if tail in unsafe:
+            legal = [
+                f"TailStrategy.{other.name}" for other in d.TailStrategy if other not in unsafe
+            ]
+            reason = f"{subject} cannot be split with {tail.name}, because {unsafe[tail]}."
+            raise refusal(reason, self.source, legal)
+        default = tails.default(unsafe) if tail is d.TailStrategy.Auto else tail
+        self.loops[position : position + 1] = halves
+        self.steps.append(
+            AxisSplit(old.axis, halves[0].axis, halves[1].axis, factor, tail, default, self.source)
+        )
+
+    def tile(self, tile: d.Tile) -> None:
+        parts = (tile.old, tile.outer, tile.inner, tile.factors, tile.tails)
+        if len({len(part) for part in parts}) > 1:
+            raise self.refuse(f"A tile of {self.name} needs two names and a factor for each loop.")
+        for split in zip(*parts, strict=True):
+            self.split(*split)
+        self.reorder((*tile.inner, *tile.outer))
+
+    def fuse(self, fuse: d.Fuse) -> None:
+        if fuse.inner is fuse.outer:
+            name = plain_name(fuse.inner.name)
+            raise self.refuse(f"{self.name}'s loop {name} cannot be fused with itself.")
+        inner_at, outer_at = self.find(fuse.inner), self.find(fuse.outer)
+        inner, outer = self.loops[inner_at], self.loops[outer_at]
+        self._check_new_name(fuse.fused, [inner, outer])
+        axis = Axis(fuse.fused, inner.axis.is_reduction or outer.axis.is_reduction)
+        self.loops[inner_at] = Loop(axis, fuse.fused, inner.kind, inner.partition, self.source)
+        del self.loops[outer_at]
+        self.steps.append(AxisFuse(inner.axis, outer.axis, axis, self.source))
+
+    def rename(self, rename: d.Rename) -> None:
+        position = self.find(rename.old)
+        old = self.loops[position]
+        self._check_new_name(rename.new, [old])
+        self.loops[position] = Loop(old.axis, rename.new, old.kind, old.partition, self.source)
+
+    def reorder(self, innermost_first: Sequence[Var]) -> None:
+        """The loops named trade places among themselves, and the others stay."""
+        if innermost_first and innermost_first[-1] is OUTERMOST:
+            innermost_first = innermost_first[:-1]
+        positions = [self.find(var) for var in innermost_first]
+        for i, position in enumerate(positions):
+            if position in positions[:i]:
+                name = plain_name(innermost_first[i].name)
+                raise self.refuse(f"A reorder of {self.name} names the loop {name} twice.")
+        moved = [self.loops[position] for position in positions]
+        for position, loop in zip(sorted(positions, reverse=True), moved, strict=True):
+            self.loops[position] = loop
+
+    def set_kind(self, mark: d.SetLoopKind) -> None:
+        var = mark.var
+        if mark.factor is not None:
+            inner = UnnamedLoop(f"{plain_name(var.name)}_{_INNER_SUFFIXES[mark.kind]}")
+            self.split(var, var, inner, mark.factor, mark.tail)
+            if mark.kind in (LoopKind.Vectorized, LoopKind.Unrolled):
+                var = inner
+        position = self.find(var)
+        old = self.loops[position]
+        self.loops[position] = Loop(old.axis, old.var, mark.kind, old.partition, self.source)
+
+    def set_partition(self, mark: d.SetPartition) -> None:
+        every = range(len(self.loops))
+        for position in every if mark.vars is None else [self.find(var) for var in mark.vars]:
+            old = self.loops[position]
+            self.loops[position] = Loop(old.axis, old.var, old.kind, mark.policy, old.source)
+
+    def _check_new_name(self, var: Var, replaced: Sequence[Loop]) -> None:
+        if isinstance(var, UnnamedLoop):
+            return
+        name = plain_name(var.name)
+        is_taken = var is OUTERMOST or any(loop.var is var for loop in self.loops)
+        if is_taken and not any(loop.var is var for loop in replaced):
+            raise self.refuse(
+                f"{self.name} already has a loop called {name}. "
+                f"Its loops, innermost first, are: {loop_names(self.loops)}."
+            )
+        is_reduction = any(loop.axis.is_reduction for loop in replaced)
+        if is_reduction != isinstance(var, ReductionVar):
+            kind, wanted = ("reduction", "an RVar") if is_reduction else ("pure", "a Var")
+            raise self.refuse(
+                f"{name} would be a {kind} loop of {self.name}, so it must be {wanted}."
+            )
