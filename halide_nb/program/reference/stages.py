@@ -1,0 +1,190 @@
+"""Runs a Func's definitions, in as few steps as keep their meaning.
+
+An update visits its domain in order. It is vectorised in three ways that cannot change its result:
+over variables whose points never meet, over steps that only accumulate into or overwrite the Func,
+and over runs of steps that turn out to change nothing, as in a search for a maximum.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from halide_nb.ir.expr import Apply, Call, Expr, Var, call
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.program.algorithm import Definition, Function
+from halide_nb.program.reference.expressions import Interpreter, Task
+from halide_nb.program.reference.operators import Values
+from halide_nb.program.reference.storage import Box, Storage, Value, grid, tiles, volume, worst
+
+_TILE = (
+    1 << 17
+)  # points evaluated at once: enough to hide Python's cost, few enough to stay in cache
+_WIDE = 1 << 12  # points of a step that is worth running by itself
+_LONG = 1 << 10  # steps that are worth searching for idle runs
+_PATIENCE = 8  # steps run one by one between two such searches
+
+_SUMS = (Op.ADD, Op.SUB)
+_ACCUMULATORS: dict[Op, np.ufunc] = {
+    Op.ADD: np.add,
+    Op.SUB: np.subtract,
+    Op.MUL: np.multiply,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
+    Op.AND: np.bitwise_and,
+    Op.OR: np.bitwise_or,
+    Op.XOR: np.bitwise_xor,
+}
+
+
+def initialise(
+    interpreter: Interpreter, function: Function, box: Box, stores: Sequence[Storage]
+) -> Task[None]:
+    """Run the pure definition over a box."""
+    for tile in tiles(box, _TILE):
+        scope = dict(zip(function.vars, grid(tile, len(tile)), strict=True))
+        results = yield from interpreter.evaluate(function.definitions[0].values, scope)
+        for store, result in zip(stores, results, strict=True):
+            store.fill(tile, result)
+
+
+class Update:
+    """One update of a Func, whose values so far are in `stores`."""
+
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        function: Function,
+        definition: Definition,
+        stores: Sequence[Storage],
+    ) -> None:
+        self._interpreter = interpreter
+        self._function = function
+        self._definition = definition
+        self._stores = stores
+
+    def run(self, box: Box, domain: Box) -> Task[None]:
+        """Apply it where its pure variables are in `box`."""
+        args = self._definition.args
+        spans = dict(zip([dim.var for dim in self._definition.domain], domain, strict=True))
+        own_reads = self._own_reads(*self._definition.exprs())
+        independent: dict[Var, range] = {}
+        for i, (arg, var) in enumerate(zip(args, self._function.vars, strict=True)):
+            if arg is var:
+                independent[var] = box[i]
+            elif isinstance(arg, Var) and arg in spans and all(c.args[i] is arg for c in own_reads):
+                independent[arg] = spans.pop(arg)
+        accumulations = self._accumulations()
+        for tile in tiles(tuple(independent.values()), _TILE):
+            steps = _Steps(dict(zip(independent, tile, strict=True)), spans)
+            if accumulations is not None and steps.count > 1 and volume(tile) < _WIDE:
+                for start in range(0, steps.count, steps.most):
+                    stop = min(start + steps.most, steps.count)
+                    yield from self._step(steps, start, stop, *accumulations)
+                continue
+            done = 0
+            while done < steps.count:
+                yield from self._step(steps, done, done + 1, self._definition.values)
+                done += 1
+                if steps.count > _LONG and volume(tile) < _WIDE and done % _PATIENCE == 0:
+                    done = yield from self._skip_idle(steps, done)
+
+    def _own_reads(self, *roots: Expr) -> list[Call]:
+        array = self._function.array
+        return [node for node in postorder(roots) if isinstance(node, Call) and node.array is array]
+
+    def _accumulations(self) -> tuple[tuple[Expr, ...], list[np.ufunc | None]] | None:
+        """What is combined into each component and how, if nothing else reads the Func."""
+        definition = self._definition
+        terms, combiners = [], []
+        for i, value in enumerate(definition.values):
+            term, combiner = value, None
+            old = call(self._function.array, i, value.type, definition.args)
+            # NumPy's sums of bools do not wrap.
+            if isinstance(value, Apply) and not (value.type.is_bool and value.op in _SUMS):
+                if value.op in _ACCUMULATORS and value.args[0] is old:
+                    term, combiner = value.args[1], _ACCUMULATORS[value.op]
+                elif value.op in _ACCUMULATORS and value.op is not Op.SUB and value.args[1] is old:
+                    term, combiner = value.args[0], _ACCUMULATORS[value.op]
+            terms.append(term)
+            combiners.append(combiner)
+        if self._own_reads(*terms, *definition.args, definition.predicate):
+            return None
+        return tuple(terms), combiners
+
+    def _evaluate(
+        self, scope: dict[Var, Values], values: tuple[Expr, ...]
+    ) -> Task[tuple[list[Values], Values | None, list[Value]]]:
+        """The offsets of some steps' stores, which of them happen if not all do, and the values."""
+        args = self._definition.args
+        predicate, *results = yield from self._interpreter.evaluate(
+            (self._definition.predicate, *args, *values), scope
+        )
+        site = results[: len(args)]
+        offsets, outside = self._stores[0].locate([coordinate.values for coordinate in site])
+        mask = predicate.values if outside is None else predicate.values & ~outside
+        # A fault in where a store goes belongs to no one point of the Func, so it cannot wait.
+        self._interpreter.check(predicate.faults)
+        if (faults := worst([coordinate.faults for coordinate in site])) is not None:
+            self._interpreter.check(faults * predicate.values)
+            mask = mask & (faults == 0)
+        return offsets, None if mask.all() else mask, results[len(args) :]
+
+    def _step(
+        self,
+        steps: "_Steps",
+        start: int,
+        stop: int,
+        values: tuple[Expr, ...],
+        combiners: Sequence[np.ufunc | None] | None = None,
+    ) -> Task[None]:
+        offsets, mask, results = yield from self._evaluate(steps.scope(start, stop), values)
+        if len(results) > 1:
+            # One element may be a view of another's storage, which is about to change.
+            results = [Value(v.copy(), None if f is None else f.copy()) for v, f in results]
+        for i, (store, result) in enumerate(zip(self._stores, results, strict=True)):
+            combiner = combiners[i] if combiners else None
+            store.write(offsets, result, mask, (stop - start, *steps.shape), combiner)
+
+    def _skip_idle(self, steps: "_Steps", start: int) -> Task[int]:
+        """The first step from `start` on that may change the Func."""
+        window = _PATIENCE
+        while start < steps.count:
+            stop = min(start + min(window, steps.most), steps.count)
+            scope = steps.scope(start, stop)
+            offsets, mask, results = yield from self._evaluate(scope, self._definition.values)
+            changes = np.zeros((stop - start, *steps.shape), np.bool_)
+            for store, new in zip(self._stores, results, strict=True):
+                old = store.read(offsets)
+                if old.faults is not None or new.faults is not None:
+                    return start
+                bits = f"u{old.values.itemsize}"
+                changes |= old.values.view(bits) != new.values.view(bits)
+            if mask is not None:
+                changes &= mask
+            if changes.any():
+                return start + int(changes.argmax()) // math.prod(steps.shape)
+            start, window = stop, 4 * window
+        return start
+
+
+class _Steps:
+    """The ordered steps of an update, each of which covers a box of independent variables."""
+
+    def __init__(self, independent: dict[Var, range], ordered: dict[Var, range]) -> None:
+        box = tuple(independent.values())
+        self._ordered = ordered
+        self._scope = dict(zip(independent, grid(box, len(box) + 1), strict=True))
+        self.shape = tuple(map(len, box[::-1]))
+        self.count = volume(tuple(ordered.values()))
+        self.most = max(1, _TILE // volume(box))
+
+    def scope(self, start: int, stop: int) -> dict[Var, Values]:
+        """The variables' values, with the steps along the first axis."""
+        scope = dict(self._scope)
+        rest = np.arange(start, stop).reshape((-1,) + (1,) * len(self.shape))
+        for var, span in self._ordered.items():
+            rest, offset = np.divmod(rest, len(span))
+            scope[var] = (offset + span.start).astype(np.int32)
+        return scope
