@@ -3,7 +3,8 @@
     Expr = Const(value) | Text(value) | Var | Apply(op, *args) | ExternCall(name, *args)
          | Call(array, component, *coordinates)             in an algorithm only
          | Linear(coefficients * args + constant)           made by the simplifier
-         | Load(buffer, *coordinates) | Shuffle(lanes, *args)   made by lowering
+         | Load(buffer, *coordinates)                       made by lowering
+         | MaskedLoad(buffer, index, mask) | Shuffle(lanes, *args)    made by vectorization
     Var  = NamedVar(name) | ReductionVar | Param | Shape(array, field, dimension)
          | Buffer | a plain Var, made by lowering
 
@@ -36,6 +37,7 @@ READS_MEMORY, HAS_EFFECTS, HAS_LIKELY, HAS_UNDEF = 1, 2, 4, 8
 _OP_TRAITS = {
     Op.PRINT: HAS_EFFECTS,
     Op.REQUIRE: HAS_EFFECTS,
+    Op.TRACE: HAS_EFFECTS,
     Op.LIKELY: HAS_LIKELY,
     Op.UNDEF: HAS_UNDEF,
 }
@@ -258,6 +260,16 @@ class Load(Expr):
         return load(self.buffer, args)
 
 
+class MaskedLoad(Expr):
+    """Reads only the lanes whose mask is set. The others get no particular value."""
+
+    __slots__ = ("buffer",)
+    buffer: Buffer
+
+    def with_args(self, args: tuple[Expr, ...]) -> Expr:
+        return masked_load(self.buffer, *args)
+
+
 class Shuffle(Expr):
     """The given lanes of the concatenation of `args`."""
 
@@ -382,6 +394,16 @@ def load(buffer: Buffer, args: tuple[Expr, ...]) -> Expr:
     lanes = args[0].type.lanes if args else 1
     type_ = buffer.element if lanes == 1 else buffer.element.with_lanes(lanes)
     node = Load(type_, args, 5, READS_MEMORY)
+    node.buffer = buffer
+    node.free |= buffer.free
+    return _add(key, node)
+
+
+def masked_load(buffer: Buffer, index: Expr, mask: Expr) -> Expr:
+    key = (MaskedLoad, buffer.serial, index.serial, mask.serial)
+    if found := _find(key):
+        return found
+    node = MaskedLoad(buffer.element.with_lanes(index.type.lanes), (index, mask), 6, READS_MEMORY)
     node.buffer = buffer
     node.free |= buffer.free
     return _add(key, node)

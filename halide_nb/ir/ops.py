@@ -100,6 +100,8 @@ class Op(IntEnum):
     STRICT_SUB = auto()
     STRICT_MUL = auto()
     STRICT_DIV = auto()
+    TRACE = auto()  # (value, event, name, tag, component, parent id, *coordinates): an event's id
+    TRACED = auto()  # (value, TRACE): the value, once the event is recorded
     RAMP = auto()  # (scalar base, scalar stride)
     BROADCAST = auto()  # (scalar)
     VECTOR_REDUCE_ADD = auto()  # (vector) to a scalar
