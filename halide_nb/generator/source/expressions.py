@@ -1,0 +1,221 @@
+"""Writes expressions as a person would: what is repeated, or nests too deeply, gets a name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from halide_nb.errors import HalideError
+from halide_nb.generator.source import constants
+from halide_nb.generator.source import syntax as s
+from halide_nb.generator.source.scope import Scope
+from halide_nb.ir.expr import (
+    READS_MEMORY,
+    TRUE,
+    Apply,
+    Call,
+    Const,
+    Expr,
+    ExternCall,
+    Text,
+    Var,
+    const,
+)
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import BF16
+
+_OPERATORS = {
+    Op.ADD: "+",
+    Op.SUB: "-",
+    Op.MUL: "*",
+    Op.DIV: "/",
+    Op.MOD: "%",
+    Op.EQ: "==",
+    Op.NE: "!=",
+    Op.LT: "<",
+    Op.LE: "<=",
+    Op.AND: "&",
+    Op.OR: "|",
+    Op.XOR: "^",
+    Op.SHIFT_LEFT: "<<",
+    Op.SHIFT_RIGHT: ">>",
+}
+_MIRRORED = {Op.LT: ">", Op.LE: ">="}
+
+_WORTH_NAMING = 3  # operations; anything smaller is clearer repeated
+# Depth counts 1 for a further term of a chain such as a + b + c, and more for a pair of brackets.
+_BRACKET_DEPTH, _DEEPEST = 4, 48
+
+
+@dataclass(frozen=True)
+class _Written:
+    syntax: s.Syntax
+    operations: int = 0
+    depth: int = 0
+
+
+class ExpressionWriter:
+    """Writes any of `roots`, first adding to `statements` the names that they need."""
+
+    def __init__(self, scope: Scope, roots: Iterable[Expr], statements: list[s.Statement]) -> None:
+        self.scope = scope
+        self.statements = statements
+        self._uses = Counter(roots)
+        self._uses.update(arg for node in postorder(list(self._uses)) for arg in node.args)
+        self._written: dict[Expr, _Written] = {}
+
+    def write(self, expr: Expr) -> s.Syntax:
+        """For where Halide makes an Expr of a literal as it is."""
+        for node in postorder((expr,), self._written):
+            self._written[node] = self._write_node(node)
+        return self._written[expr].syntax
+
+    def write_typed(self, expr: Expr) -> s.Syntax:
+        """For where a literal will not do."""
+        if isinstance(expr, Text):
+            return s.library_call("Expr", s.Literal(expr.value))
+        return constants.typed(expr) if isinstance(expr, Const) else self.write(expr)
+
+    def write_coerced(self, expr: Expr) -> s.Syntax:
+        """For where Halide gives a literal the type that this has."""
+        return constants.coerced(expr) if isinstance(expr, Const) else self.write(expr)
+
+    def _write_node(self, node: Expr) -> _Written:
+        syntax = self._syntax(node)
+        operands = [self._written[arg] for arg in node.args]
+        if not operands:
+            return _Written(syntax)
+        # An offset such as x + 1 reads as a part of its access.
+        free = 1 if isinstance(node, Call) else 0
+        operations = 1 + sum(max(operand.operations - free, 0) for operand in operands)
+        first_link = 1 if _is_same_chain(node, node.args[0]) else _BRACKET_DEPTH
+        depth = max(
+            operand.depth + (_BRACKET_DEPTH if i else first_link)
+            for i, operand in enumerate(operands)
+        )
+        if depth < _DEEPEST and (self._uses[node] == 1 or operations < _WORTH_NAMING):
+            return _Written(syntax, operations, depth)
+        name = self.scope.fresh("condition" if node.type.is_bool else "value")
+        self.statements.append(s.Declare(name, syntax))
+        return _Written(s.Name(name))
+
+    def _syntax(self, node: Expr) -> s.Syntax:
+        match node:
+            case Const():
+                return constants.standalone(node)
+            case Text():
+                return s.Literal(node.value)
+            case Var():
+                return self.scope.refer(node)
+            case Call():
+                return self._access(node)
+            case Apply():
+                return self._operator(node) if node.op in _OPERATORS else self._function(node)
+        assert isinstance(node, ExternCall), node
+        raise HalideError(f"A call to the C function {node.name} cannot be written in Python.")
+
+    def _access(self, call: Call) -> s.Syntax:
+        image = self.scope.images.get(call.array)
+        is_table = image is not None and image.data is not None
+        args = [self.write(arg) for arg in call.args]
+        if is_table and all(isinstance(arg, s.Literal) for arg in args):
+            # A Buffer at plain numbers is a number. `tables` gives a scalar table one dimension.
+            args[:1] = [s.library_call("i32", args[0] if args else s.Literal(0))]
+        access = s.Access(self.scope.refer(call.array), tuple(args))
+        if is_table and call.type is BF16:  # `tables` writes these as their bits
+            return s.library_call("reinterpret", s.type_syntax(BF16), access)
+        is_tuple = self.scope.components.get(call.array, 1) > 1
+        return s.Item(access, call.component) if is_tuple else access
+
+    def _operator(self, node: Apply) -> s.Syntax:
+        op, (a, b) = node.op, node.args
+        if op is Op.SUB and a is const(a.type, -0.0) and not a.type.is_bool:
+            return s.Unary("-", self.write_typed(b))
+        if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
+            amount = self.write_typed(b) if b.type.is_signed else self.write_coerced(b)
+            return s.Binary(_OPERATORS[op], self.write_typed(a), amount)
+        if op in _MIRRORED and isinstance(a, Const) and not isinstance(b, Const):
+            return s.Binary(_MIRRORED[op], self.write(b), self.write_coerced(a))
+        # Python would work out two literals itself, and would turn `1 == x` around.
+        needs_type = isinstance(b, Const) or op in (Op.EQ, Op.NE)
+        left = self.write_typed(a) if needs_type else self.write_coerced(a)
+        return s.Binary(_OPERATORS[op], left, self.write_coerced(b))
+
+    def _function(self, node: Apply) -> s.Syntax:
+        op, args, name = node.op, node.args, node.op.name.lower()
+        match op:
+            case Op.NOT if node.type.is_bool:
+                return s.library_call("logical_not", self.write_typed(args[0]))
+            case Op.NOT:
+                return s.Unary("~", self.write_typed(args[0]))
+            case Op.CAST if node.type.is_bool:
+                zero = constants.coerced(const(args[0].type, 0))
+                return s.Binary("!=", self.write_typed(args[0]), zero)
+            case Op.CAST:
+                return constants.cast_syntax(node.type, self.write_typed(args[0]))
+            case Op.SATURATING_CAST if node.type.is_integer and not node.type.is_bool:
+                name = f"{constants.short_type_name(node.type)}_sat"
+                return s.library_call(name, self.write_typed(args[0]))
+            case Op.SATURATING_CAST | Op.REINTERPRET | Op.UNDEF:
+                return s.library_call(name, s.type_syntax(node.type), *map(self.write_typed, args))
+            case Op.MAX if clamped := self._clamp(*args):
+                return clamped
+            case Op.MIN | Op.MAX:
+                return _flattened(name, [self.write(arg) for arg in args])
+            case Op.SELECT:
+                return _flattened(name, [self.write(args[0]), *self._branches(*args[1:])])
+            case Op.GATHER:
+                return s.library_call(name, s.Items(tuple(map(self.write, args))))
+            case Op.PRINT | Op.REQUIRE:
+                return self._message(node)
+            case Op.MEMOIZE_TAG:
+                return s.library_call(name, *map(self.write_typed, args))
+        return s.library_call(name, *map(self.write, args))
+
+    def _clamp(self, inner: Expr, lowest: Expr) -> s.Syntax | None:
+        if not (isinstance(inner, Apply) and inner.op is Op.MIN):
+            return None
+        value, highest = inner.args
+        is_named = isinstance(self._written[inner].syntax, s.Name)
+        # The same shape with data for bounds is more likely a median than a clamp.
+        if is_named or (lowest.traits | highest.traits) & READS_MEMORY:
+            return None
+        bounds = map(self.write_coerced, (lowest, highest))
+        return s.library_call("clamp", self.write_typed(value), *bounds)
+
+    def _branches(self, if_true: Expr, if_false: Expr) -> list[s.Syntax]:
+        """`select` coerces an integer to the other branch's type, but never a float."""
+        has_expr = not (isinstance(if_true, Const) and isinstance(if_false, Const))
+        is_coerced = has_expr and if_true.type.is_integer and not if_true.type.is_bool
+        write = self.write_coerced if is_coerced else self.write
+        return [write(if_true), write(if_false)]
+
+    def _message(self, node: Apply) -> s.Syntax:
+        value, condition, *parts = node.args
+        words = [self.write_typed(word) for word in message_words(parts)[1:]]
+        if node.op is Op.REQUIRE:
+            return s.library_call("require", self.write(condition), self.write_typed(value), *words)
+        if condition is TRUE:
+            return s.library_call("print", self.write_typed(value), *words)
+        return s.library_call("print_when", self.write(condition), self.write_typed(value), *words)
+
+
+def message_words(parts: Iterable[Expr]) -> list[Expr]:
+    """The arguments that make this message, once Halide has put spaces between them."""
+    return list(parts)[::2]
+
+
+def _is_same_chain(node: Expr, first: Expr) -> bool:
+    return (
+        isinstance(node, Apply) and isinstance(first, Apply) and node.op is first.op in _OPERATORS
+    )
+
+
+def _flattened(name: str, args: list[s.Syntax]) -> s.Syntax:
+    """`min`, `max` and `select` take any number of arguments, and nest them to the right."""
+    last = args[-1]
+    if isinstance(last, s.Invoke) and last.callee == s.Library(name):
+        args[-1:] = last.args
+    return s.library_call(name, *args)

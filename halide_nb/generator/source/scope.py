@@ -1,0 +1,80 @@
+"""How written code refers to the parts of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from halide_nb.generator.source import syntax as s
+from halide_nb.ir.expr import Array, Field, Shape, Var
+from halide_nb.program.algorithm import Algorithm
+from halide_nb.program.naming import Names
+from halide_nb.program.plan import OUTERMOST
+from halide_nb.program.schedule import RFactor, Schedule, Wrap
+
+_EXTENT_METHODS = ("width", "height", "channels")
+
+
+class Scope:
+    """The identifiers of `program.naming`, each passed through `adapt` until it stays the same."""
+
+    def __init__(
+        self, algorithm: Algorithm, schedule: Schedule, adapt: Callable[[str], str] = str
+    ) -> None:
+        self.images = {image.array: image for image in algorithm.images}
+        self.components = {function.array: len(function.types) for function in algorithm.functions}
+        for directive in schedule.directives:
+            if isinstance(directive, Wrap | RFactor):
+                made = directive.wrapper if isinstance(directive, Wrap) else directive.intermediate
+                if directive.func in self:
+                    self.components[made] = self.components.get(directive.func, 1)
+        self._names = Names(algorithm, schedule)
+        self._adapt = adapt
+        self._adapted: dict[str, str] = {}
+        self.domains = {self._identifier(name): dims for name, dims in self._names.domains.items()}
+        self.domain_vars = {
+            dim.var: s.Member(s.Name(name), "xyzw"[i]) if i < 4 else s.Item(s.Name(name), i)
+            for name, dims in self.domains.items()
+            for i, dim in enumerate(dims)
+        }
+
+    def __contains__(self, array: Array) -> bool:
+        return array in self.components or array in self.images
+
+    def identifier(self, thing: Array | Var) -> str:
+        """The name of anything but a variable of an RDom."""
+        return self._identifier(self._names[thing])
+
+    def fresh(self, wanted: str) -> str:
+        return self._identifier(self._names.fresh(wanted))
+
+    def refer(self, thing: Array | Var) -> s.Syntax:
+        if isinstance(thing, Shape):
+            return self._shape(thing)
+        if thing is OUTERMOST:
+            return s.library_call("Var.outermost")
+        if isinstance(thing, Var) and thing in self.domain_vars:
+            return self.domain_vars[thing]
+        return s.Name(self.identifier(thing))
+
+    def buffer(self, array: Array, component: int = 0) -> s.Syntax:
+        """What has the `dim` of an input or of an output."""
+        if array not in self.components:
+            return self.refer(array)
+        if self.components[array] == 1:
+            return s.method_call(self.refer(array), "output_buffer")
+        return s.Item(s.method_call(self.refer(array), "output_buffers"), component)
+
+    def _shape(self, shape: Shape) -> s.Syntax:
+        buffer = self.buffer(shape.array)
+        if shape.field is Field.EXTENT and shape.dimension < len(_EXTENT_METHODS):
+            return s.method_call(buffer, _EXTENT_METHODS[shape.dimension])
+        dimension = s.method_call(buffer, "dim", s.Literal(shape.dimension))
+        return s.method_call(dimension, shape.field.name.lower())
+
+    def _identifier(self, name: str) -> str:
+        if name not in self._adapted:
+            adapted = name
+            while (wanted := self._adapt(adapted)) != adapted:
+                adapted = self._names.fresh(wanted)
+            self._adapted[name] = adapted
+        return self._adapted[name]

@@ -1,0 +1,157 @@
+"""Halide source code as a tree that belongs to no host language. A dialect spells it.
+
+    Syntax    = Name | Library | Literal | Member | Invoke | Access | Item | Unary | Binary | Items
+    Statement = Declare | Define | Chain | Guarded | Comment | Blank
+
+A tree is shallow whatever the program: `expressions` names what would nest too deeply.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from halide_nb.ir.types import Type
+
+
+@dataclass(frozen=True)
+class Name:
+    """An identifier that the code has declared."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Library:
+    """A name of Halide's API, with dots between scopes: `min`, `TailStrategy.RoundUp`."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Member:
+    target: Syntax
+    name: str
+
+
+@dataclass(frozen=True)
+class Invoke:
+    callee: Syntax
+    args: tuple[Syntax, ...] = ()
+
+
+@dataclass(frozen=True)
+class Access:
+    """A Func or an input at some coordinates."""
+
+    target: Syntax
+    args: tuple[Syntax, ...]
+
+
+@dataclass(frozen=True)
+class Item:
+    """A component of a Tuple or of a list."""
+
+    target: Syntax
+    index: int
+
+
+@dataclass(frozen=True)
+class Unary:
+    operator: str
+    operand: Syntax
+
+
+@dataclass(frozen=True)
+class Binary:
+    operator: str
+    left: Syntax
+    right: Syntax
+
+
+@dataclass(frozen=True)
+class Items:
+    """A list of like things, or a record of unlike ones, such as a (min, extent) pair."""
+
+    items: tuple[Syntax, ...]
+    is_record: bool = False
+
+
+Syntax = Name | Library | Literal | Member | Invoke | Access | Item | Unary | Binary | Items
+
+
+@dataclass(frozen=True)
+class Method:
+    """One link of a chain of calls, each of which returns what it was called on."""
+
+    name: str
+    args: tuple[Syntax, ...] = ()
+
+
+@dataclass(frozen=True)
+class Declare:
+    name: str
+    value: Syntax
+
+
+@dataclass(frozen=True)
+class Define:
+    """`target = value`, or with an operator, `target += value`."""
+
+    target: Access
+    value: Syntax
+    operator: str = ""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Calls on one subject. A dialect may break a long chain by naming the subject again."""
+
+    subject: Syntax
+    methods: tuple[Method, ...]
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A call that runs only where Funcs have its method, which Halide 21's do not."""
+
+    subject: Syntax
+    method: Method
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+
+
+@dataclass(frozen=True)
+class Blank:
+    pass
+
+
+Statement = Declare | Define | Chain | Guarded | Comment | Blank
+
+
+def library_call(path: str, *args: Syntax) -> Invoke:
+    return Invoke(Library(path), args)
+
+
+def method_call(target: Syntax, name: str, *args: Syntax) -> Invoke:
+    return Invoke(Member(target, name), args)
+
+
+def record(*items: Syntax) -> Items:
+    return Items(items, is_record=True)
+
+
+def type_syntax(type_: Type) -> Invoke:
+    if type_.is_bool:
+        return library_call("Bool")
+    if type_.code.name == "HANDLE":
+        return library_call("Handle")
+    maker = {"INT": "Int", "UINT": "UInt", "FLOAT": "Float", "BFLOAT": "BFloat"}[type_.code.name]
+    return library_call(maker, Literal(type_.bits))
