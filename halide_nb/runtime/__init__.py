@@ -1,0 +1,1 @@
+"""Runs compiled code: the native runtime, linking, calling and the cache."""

@@ -1,0 +1,104 @@
+"""Between NumPy's view of a buffer and halide_buffer_t."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from halide_nb.ir.types import Type, TypeCode, make_type
+from halide_nb.program.algorithm import Data
+from halide_nb.runtime.native.abi import HalideBuffer, HalideDimension, HalideType
+from halide_nb.runtime.native.dialect import size_of
+
+INT32_RANGE = range(-(2**31), 2**31)
+
+
+class Dimension(NamedTuple):
+    """One dimension of a buffer. The stride counts elements."""
+
+    min: int
+    extent: int
+    stride: int
+
+
+class Memory(bytearray):
+    """Zeroed bytes to lay C structs in. Never resize it: that would move them."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self))
+
+
+class RawBuffer(Memory):
+    """A halide_buffer_t with a shape and no data: a question for a bounds query."""
+
+    def __init__(self, type: Type, region: Sequence[Sequence[int]]) -> None:
+        super().__init__(size_of(HalideBuffer) + len(region) * size_of(HalideDimension))
+        self.struct = HalideBuffer(self.address)
+        write_type(self.struct.type, type)
+        self.struct.dimensions = len(region)
+        self.struct.dim = HalideDimension(self.struct[1])
+        set_region(self.struct, region)
+
+
+@cache
+def dtype_of(type: Type) -> np.dtype[Any]:
+    """NumPy's type for the elements of a buffer. A handle is an unsigned 64-bit integer."""
+    if type.code is TypeCode.BFLOAT:
+        import ml_dtypes  # Slow to load, and seldom needed.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    if type.is_bool:
+        return np.dtype(np.bool_)
+    return np.dtype(f"{'f' if type.is_float else 'i' if type.is_signed else 'u'}{type.bytes}")
+
+
+def write_type(struct: HalideType, type: Type) -> None:
+    struct.code, struct.bits, struct.lanes = type.code, type.bits, type.lanes
+
+
+def element_type(struct: HalideType) -> Type:
+    return make_type(TypeCode(struct.code), struct.bits, 1)
+
+
+def dimensions_of(buffer: HalideBuffer) -> tuple[Dimension, ...]:
+    dims = (buffer.dim[d] for d in range(buffer.dimensions))
+    return tuple(Dimension(dim.min, dim.extent, dim.stride) for dim in dims)
+
+
+def fits(region: Sequence[Sequence[int]]) -> bool:
+    """Whether each (min, extent) is a range of 32-bit coordinates."""
+    return all(
+        extent >= 0
+        and all(end in INT32_RANGE for end in (int(min), int(extent), int(min + extent)))
+        for min, extent in region
+    )
+
+
+def set_region(buffer: HalideBuffer, region: Sequence[Sequence[int]]) -> None:
+    """Give `buffer` a (min, extent) in each dimension, and dense strides."""
+    stride = 1
+    for d, (first, extent) in enumerate(region):
+        dim = buffer.dim[d]
+        dim.min, dim.extent, dim.stride = first, extent, min(stride, INT32_RANGE[-1])
+        stride *= int(extent)
+
+
+def view(buffer: HalideBuffer) -> Data:
+    """The data of `buffer`, not copied, so valid only while its memory is."""
+    dtype, dims = dtype_of(element_type(buffer.type)), dimensions_of(buffer)
+    reaches = [max(dim.extent - 1, 0) * dim.stride * dtype.itemsize for dim in dims]
+    before = -sum(reach for reach in reaches if reach < 0)
+    size = sum(map(abs, reaches)) + dtype.itemsize
+    array: Any = np.ndarray(
+        shape=[dim.extent for dim in dims],
+        dtype=dtype,
+        buffer=(ctypes.c_char * size).from_address(buffer.host - before),
+        offset=before,
+        strides=[dim.stride * dtype.itemsize for dim in dims],
+    )
+    return Data(array, tuple(dim.min for dim in dims))

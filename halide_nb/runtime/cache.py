@@ -1,0 +1,109 @@
+"""Compiled code on disk, shared by all of the user's processes.
+
+An entry is one file, named by the digest of its key and of the compiler. It is renamed into place
+whole and carries a checksum, so anything else that is found there is a miss. Files are spread over
+SHARDS folders, and a store trims only its own, which keeps the bound cheap to enforce.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import struct
+import tempfile
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import platformdirs
+
+from halide_nb.codegen.machine import MachineCode
+
+MAX_BYTES = 512 << 20
+SHARDS = 256
+
+_HEADER = struct.Struct("<IQ")  # the checksum of the rest, and the length of the object
+_OUR_FILES = re.compile(r"[0-9a-f]{40}(\.\w+\.part)?")
+_DISK_BLOCK = 4096
+# All that decides what code a key stands for.
+_COMPILER_PACKAGES = ("target", "ir", "algebra", "program", "lowering", "codegen", "runtime")
+
+
+def directory() -> Path:
+    """`HALIDE_NB_CACHE_DIR`, or else the usual place for the user's caches."""
+    return Path(os.environ.get("HALIDE_NB_CACHE_DIR") or platformdirs.user_cache_dir("halide_nb"))
+
+
+@cache
+def fingerprint() -> str:
+    """A digest of the compiler's source and of LLVM's version. `load` and `store` add it to keys."""
+    digest = hashlib.sha256(f"{llvmlite.__version__} {llvm.llvm_version_info}".encode())
+    root = Path(__file__).parent.parent
+    for package in _COMPILER_PACKAGES:
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:32]
+
+
+def load(key: str) -> MachineCode | None:
+    """What was stored under `key`, if it is still there and intact."""
+    path = _path_of(key)
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            # This is code that we will run, so it must be from this user.
+            if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+                return None
+            contents = file.read()
+        checksum, object_bytes = _HEADER.unpack_from(contents)
+    except (OSError, struct.error):
+        return None
+    if checksum != _checksum(path, contents[4:]):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # Trimming goes by the time of last use.
+    end = _HEADER.size + object_bytes
+    return MachineCode(contents[end:].decode(), contents[_HEADER.size : end])
+
+
+def store(key: str, code: MachineCode) -> None:
+    """Keep `code` under `key`. A folder that cannot be written only makes later loads miss."""
+    path = _path_of(key)
+    body = _HEADER.pack(0, len(code.object))[4:] + code.object + code.assembly.encode()
+    if len(body) > MAX_BYTES // 16:
+        return
+    with suppress(OSError):
+        for folder in (path.parent.parent, path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
+        with open(descriptor, "wb") as file:
+            file.write(struct.pack("<I", _checksum(path, body)) + body)
+        os.replace(partial, path)
+        _trim(path.parent, MAX_BYTES // SHARDS)
+
+
+def _path_of(key: str) -> Path:
+    name = hashlib.sha256(f"{fingerprint()} {key}".encode()).hexdigest()[:40]
+    return directory() / f"code-{int(name[:4], 16) % SHARDS:02x}" / name
+
+
+def _checksum(path: Path, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(path.name.encode()))
+
+
+def _trim(shard: Path, limit: int) -> None:
+    """Delete the files that were used longest ago, those left by killed writers included."""
+    with os.scandir(shard) as entries:
+        files = [
+            (entry.stat(), entry.path) for entry in entries if _OUR_FILES.fullmatch(entry.name)
+        ]
+    files.sort(key=lambda file: file[0].st_mtime_ns, reverse=True)
+    total = 0
+    for status, path in files:
+        total += max(status.st_size, _DISK_BLOCK)
+        if total > limit:
+            os.unlink(path)

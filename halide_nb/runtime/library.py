@@ -1,0 +1,94 @@
+"""The native runtime of this process: built once, cached on disk, and never unloaded."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import ModuleType
+from typing import ParamSpec, TypeVar, cast
+
+from halide_nb.codegen.machine import Effort, compile_module, machine_identity
+from halide_nb.errors import HalideError
+from halide_nb.runtime import cache as disk_cache
+from halide_nb.runtime.loader import load_object
+from halide_nb.runtime.native import (
+    allocator,
+    concurrency,
+    entry,
+    floats,
+    journal,
+    memo,
+    messages,
+    pool,
+    process,
+)
+from halide_nb.runtime.native.dialect import scalar_of
+from halide_nb.runtime.translator import Function, signature_of, translate
+from halide_nb.target import Target, get_host_target
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _exports(*modules: ModuleType) -> list[Function]:
+    return [
+        function
+        for module in modules
+        for name, function in vars(module).items()
+        if name.startswith(("halide_", "__extend", "__trunc"))
+        and function.__module__ == module.__name__
+    ]
+
+
+# What generated code needs wherever it runs, and what only a call from Python needs.
+STANDALONE = _exports(process, pool, allocator, messages, floats, concurrency, memo)
+PYTHON_ONLY = _exports(entry, journal)
+
+_loading = threading.Lock()
+
+
+def runtime_symbols() -> Mapping[str, int]:
+    """The address of each function that the runtime exports."""
+    with _loading:
+        return _load()
+
+
+def native(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """The compiled form of one of the runtime's exports, to call from Python."""
+    return cast(Callable[_P, _R], _foreign_function(function))
+
+
+@cache
+def _foreign_function(function: Function) -> Function:
+    parameters, result, _ = signature_of(function)
+    ctypes_of = [kind and scalar_of(kind).ctype for kind in (result, *parameters.values())]
+    return ctypes.CFUNCTYPE(*ctypes_of)(runtime_symbols()[function.__name__])
+
+
+@cache
+def _load() -> dict[str, int]:
+    threads = os.environ.get("HL_NUM_THREADS") or "0"
+    if not (threads.isascii() and threads.isdigit() and int(threads) <= pool.MAX_THREADS):
+        raise HalideError(
+            f"HL_NUM_THREADS is {threads!r}, but must be a number from 1 to {pool.MAX_THREADS}, "
+            "or 0 for one thread per processor."
+        )
+    host = get_host_target()
+    target = Target(host.os, host.arch, host.bits)
+    exports = [*STANDALONE, *PYTHON_ONLY]
+    key = f"runtime {machine_identity(target)} {object.__basicsize__}"
+    code = disk_cache.load(key)
+    if code is None:
+        code = compile_module(translate(exports, target), target, Effort.FULL)
+        disk_cache.store(key, code)
+    names = [function.__name__ for function in exports]
+    library = load_object(code.object, {}, names)
+    # Its threads and fork handlers outlive the interpreter, so this reference is never dropped.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    symbols = {name: library.address(name) for name in names}
+    for start in (process.halide_nb_initialize, journal.halide_nb_use_journals):
+        ctypes.CFUNCTYPE(None)(symbols[start.__name__])()
+    return symbols

@@ -1,0 +1,49 @@
+"""The structs of Halide's C ABI, laid out as in HalideRuntime.h."""
+
+from typing import Annotated
+
+from halide_nb.runtime.native.dialect import I32, I64, U8, U16, Inline, Ptr, Struct
+
+
+class HalideType(Struct):
+    """halide_type_t"""
+
+    code: U8
+    bits: U8
+    lanes: U16
+
+
+class HalideDimension(Struct):
+    """halide_dimension_t. The stride counts elements."""
+
+    min: I32
+    extent: I32
+    stride: I32
+    flags: I32
+
+
+class HalideBuffer(Struct):
+    """halide_buffer_t. `host` points to the element at the mins, or is null in a bounds query."""
+
+    device: I64
+    device_interface: Ptr
+    host: Ptr
+    flags: I64
+    type: Annotated[HalideType, Inline()]
+    dimensions: I32
+    dim: HalideDimension
+    padding: Ptr
+
+
+class HalideTraceEvent(Struct):
+    """halide_trace_event_t"""
+
+    func: Ptr
+    value: Ptr
+    coordinates: Ptr
+    trace_tag: Ptr
+    type: Annotated[HalideType, Inline()]
+    event: I32
+    parent_id: I32
+    value_index: I32
+    dimensions: I32
