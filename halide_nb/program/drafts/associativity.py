@@ -24,6 +24,7 @@ from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import BOOL, Type
 from halide_nb.program.algorithm import Definition
+from halide_nb.program.lanes import lanes
 
 Values = Sequence[Expr]
 _COMMUTING = frozenset({Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR, Op.SATURATING_ADD})
@@ -42,7 +43,7 @@ class Combiner:
 
 def find_combiners(func: Array, update: Definition) -> list[Combiner] | None:
     """An operator for each component, or None if the update is not known to be associative."""
-    if any(value.traits & HAS_UNDEF for value in update.values):
+    if any(value.traits & HAS_UNDEF for value in update.values) or len(lanes(update)) > 1:
         return None
     matcher = _Matcher(func, update)
     if not matcher.reads_only_what_it_writes():

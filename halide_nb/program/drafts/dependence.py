@@ -14,6 +14,7 @@ from halide_nb.ir.expr import ONE, READS_MEMORY, Apply, Array, Call, Const, Expr
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.program.algorithm import Definition
+from halide_nb.program.lanes import lanes
 
 Form = dict[Expr, int]
 """Coefficients by term, none of them zero. The constant is the coefficient of ONE."""
@@ -24,12 +25,15 @@ _TRANSPARENT = (Op.LIKELY, Op.UNSAFE_PROMISE_CLAMPED)
 def ordered_variables(func: Array, update: Definition) -> frozenset[Var]:
     """The reduction variables whose order may matter, or whose iterations may race."""
     prover = _Prover(update)
-    reads = _reads_of(func, update.exprs())
-    if reads and _reads_of(func, update.args):
+    stores = lanes(update)
+    if _reads_of(func, update.args):
         return prover.variables
+    exprs = [update.predicate, *(value for _, values in stores for value in values)]
+    written = {args for args, _ in stores}
     ordered: set[Var] = set()
-    for access in {update.args, *(read.args for read in reads)}:
-        ordered |= prover.may_differ(update.args, access)
+    for access in written | {read.args for read in _reads_of(func, exprs)}:
+        for store in written:
+            ordered |= prover.may_differ(store, access)
     return frozenset(ordered)
 
 

@@ -127,7 +127,7 @@ class FuncDraft:
         if var not in self.function.vars:
             names = ", ".join(plain_name(var.name) for var in self.function.vars) or "none"
             raise refusal(
-                f"{self.name} has no dimension {plain_name(var.name)}. Its dimensions are: {names}.",
+                f"{self.name} has no dimension {plain_name(var.name)}. It has: {names}.",
                 source,
             )
         return self.function.vars.index(var)

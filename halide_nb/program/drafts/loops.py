@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from halide_nb.errors import ScheduleError
-from halide_nb.ir.expr import Expr, ReductionVar, Var
+from halide_nb.ir.expr import Expr, Var
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Definition, Function
@@ -171,18 +171,10 @@ class LoopEditor:
             self.loops[position] = Loop(old.axis, old.var, old.kind, mark.policy, old.source)
 
     def _check_new_name(self, var: Var, replaced: Sequence[Loop]) -> None:
-        if isinstance(var, UnnamedLoop):
-            return
         name = plain_name(var.name)
         is_taken = var is OUTERMOST or any(loop.var is var for loop in self.loops)
         if is_taken and not any(loop.var is var for loop in replaced):
             raise self.refuse(
                 f"{self.name} already has a loop called {name}. "
                 f"Its loops, innermost first, are: {loop_names(self.loops)}."
-            )
-        is_reduction = any(loop.axis.is_reduction for loop in replaced)
-        if is_reduction != isinstance(var, ReductionVar):
-            kind, wanted = ("reduction", "an RVar") if is_reduction else ("pure", "a Var")
-            raise self.refuse(
-                f"{name} would be a {kind} loop of {self.name}, so it must be {wanted}."
             )

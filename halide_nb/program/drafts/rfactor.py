@@ -103,8 +103,7 @@ def rfactor(function: Function, stage: StagePlan, directive: d.RFactor) -> Facto
 
 def _check_names(function: Function, editor: LoopEditor, directive: d.RFactor) -> None:
     stage = editor.stage
-    loops = {loop.var for loop in stage.loops}
-    taken, seen = loops | set(function.vars), set()
+    taken, seen = {*function.vars, *(loop.var for loop in stage.loops)}, set()
     for var, new in directive.preserved:
         if not stage.loops[editor.find(var)].axis.is_reduction or var in seen:
             problem = "is named twice" if var in seen else "is not a reduction loop"
@@ -118,8 +117,9 @@ def _check_names(function: Function, editor: LoopEditor, directive: d.RFactor) -
             )
         seen.add(var)
         taken.add(new)
-    for var in function.vars:
-        if var in loops and var not in stage.roots:
+    for loop in stage.loops:
+        var = loop.var
+        if var in function.vars and (loop.axis.is_reduction or var not in stage.roots):
             raise editor.refuse(
                 f"{editor.name} cannot be factored while it has a loop called "
                 f"{plain_name(var.name)}, because the merge needs that name."
@@ -184,13 +184,11 @@ class _Domain:
                 inner, outer = self.ranges[step.inner][1], self.ranges[step.outer][1]
                 product = _int(Op.MUL, _int(Op.MAX, inner, ZERO), outer)
                 self.ranges[step.fused] = ZERO, product
-        self.dims: dict[Axis, ReductionDim] = {}
-        for loop in reversed(stage.loops):
-            if loop.axis.is_reduction:
-                var = (
-                    loop.var if isinstance(loop.var, ReductionVar) else ReductionVar(loop.var.name)
-                )
-                self.dims[loop.axis] = ReductionDim(var, *self.ranges[loop.axis])
+        self.dims = {
+            loop.axis: ReductionDim(loop.var, *self.ranges[loop.axis])
+            for loop in reversed(stage.loops)
+            if loop.axis.is_reduction
+        }
 
     def partial_update(self, func: Array, partial: Array, new_vars: tuple[Var, ...]) -> Definition:
         """The original update, in terms of the loops and acting on the partial results."""

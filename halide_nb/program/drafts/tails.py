@@ -14,7 +14,7 @@ BLENDS = (TailStrategy.ShiftInwardsAndBlend, TailStrategy.RoundUpAndBlend)
 _SHIFTING = {TailStrategy.ShiftInwards: "an update would be applied to some points twice"}
 _ROUNDING = {
     **_SHIFTING,
-    TailStrategy.RoundUp: "it would run into the next tile of an earlier split, and update it twice",
+    TailStrategy.RoundUp: "it would run into the next tile of an earlier split and update twice",
 }
 _REDUCING = dict.fromkeys(
     set(TailStrategy) - {TailStrategy.GuardWithIf, TailStrategy.Predicate, TailStrategy.Auto},

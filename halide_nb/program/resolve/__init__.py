@@ -1,0 +1,46 @@
+"""Apply a schedule to its algorithm, or refuse it.
+
+drafting    carry out each directive on its Func, and point consumers at their wrappers
+ordering    find what the outputs need, producers first
+legality    check each Func's own directives
+placement   find the loop that each Func is computed and stored in, consumers first
+assembly    write the Plan
+"""
+
+from halide_nb.ir.expr import Array
+from halide_nb.program.algorithm import Algorithm
+from halide_nb.program.naming import Names
+from halide_nb.program.plan import Plan
+from halide_nb.program.resolve.assembly import assemble
+from halide_nb.program.resolve.drafting import Program
+from halide_nb.program.resolve.legality import check_func
+from halide_nb.program.resolve.ordering import order_funcs
+from halide_nb.program.resolve.placement import LegalSites, Placement
+from halide_nb.program.schedule import Schedule
+
+__all__ = ["LegalSites", "legal_sites", "resolve"]
+
+
+def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
+    """The plan that a schedule describes. An illegal one raises ScheduleError."""
+    program = Program(algorithm, schedule, Names(algorithm, schedule))
+    groups = order_funcs(program)
+    for group in groups:
+        for draft in group:
+            check_func(program, draft)
+    placement = Placement(program)
+    for group in reversed(groups):
+        placement.place(group)
+    return assemble(program, groups, placement)
+
+
+def legal_sites(algorithm: Algorithm, schedule: Schedule, func: Array) -> LegalSites:
+    """Where a Func may be computed and stored, given how its consumers are scheduled."""
+    program = Program(algorithm, schedule, Names(algorithm, schedule))
+    placement = Placement(program)
+    for group in reversed(order_funcs(program)):
+        for draft in group:
+            if draft.function.array is func:
+                return placement.legal_sites(draft)
+        placement.place(group)
+    return LegalSites((), ())
