@@ -1,0 +1,167 @@
+"""A compiled snapshot, and the ways to run it: on given outputs, on new ones, or as a query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from halide_nb.errors import HalideError
+from halide_nb.language import buffer_layout as layout
+from halide_nb.language.buffer import Buffer, buffer_for
+from halide_nb.language.buffer_layout import Side
+from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record, now
+from halide_nb.language.snapshot import Snapshot
+from halide_nb.runtime.report import TraceCallback
+from halide_nb.target import Target
+
+_changed_at = attrgetter("changed_at")
+
+
+class Executable:
+    """Machine code for a program as it was. With no `arguments`, it takes all that it uses."""
+
+    def __init__(
+        self, snapshot: Snapshot, target: Target, arguments: Sequence[Record] | None = None
+    ) -> None:
+        from halide_nb.runtime.compiler import compile_pipeline  # loading LLVM takes a while
+
+        self._compiled_at = now()
+        self.target = Target(target)
+        algorithm, schedule = snapshot.algorithm(), snapshot.schedule()
+        self._sources = snapshot.sources
+        self.arguments = snapshot.inputs() if arguments is None else list(arguments)
+        for missing in snapshot.inputs():
+            if missing not in self.arguments:
+                raise HalideError(
+                    f"The pipeline uses {missing.identity.name}, which is not among its arguments."
+                )
+        self.embedded = [image.data for image in algorithm.images if image.data is not None]
+        funcs: list[FuncRecord] = snapshot.of_kind(FuncRecord)
+        self._callbacks = {
+            extern.name: record.callback
+            for record in funcs
+            if (extern := record.defined().extern) and record.callback
+        }
+        self.function = compile_pipeline(
+            algorithm,
+            schedule,
+            target,
+            [argument.identity for argument in self.arguments],
+            externs={name: callback.address for name, callback in self._callbacks.items()},
+        ).function
+        self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]
+        self._reshapes_outputs = False
+        for record in funcs:
+            record.is_frozen = True
+
+    def is_current(self, target: Target) -> bool:
+        """Whether compiling now, for this target, would give the same code."""
+        return max(map(_changed_at, self._sources)) < self._compiled_at and target == self.target
+
+    def _inputs(self, may_be_unset: bool = False) -> list[Any]:
+        values: list[Any] = []
+        for record in self.arguments:
+            if isinstance(record, ParamRecord):
+                values.append(record.value)
+            elif isinstance(record, ImageRecord):
+                if record.buffer is None and not may_be_unset:
+                    raise HalideError(
+                        f"ImageParam {record.array} has no Buffer. "
+                        f"Give it one with {record.array}.set(...) before realizing."
+                    )
+                values.append(record.buffer)
+        return values + self.embedded
+
+    def call(self, values: Sequence[Any], trace: TraceCallback | None) -> None:
+        """Run on one value for each slot. A Buffer with no memory makes it a bounds query."""
+        try:
+            self.function(*values, trace=trace)
+            return
+        except HalideError:
+            if not any(map(_has_no_memory, values)):
+                raise
+        for value, sides in zip(values, self._query(values), strict=True):
+            if sides is not None:
+                value._set(sides, None)
+
+    def _query(self, values: Sequence[Any]) -> list[list[Side] | None]:
+        questions = [
+            [(side.min, side.extent) for side in value._sides] if _has_no_memory(value) else value
+            for value in values
+        ]
+        answers = self.function.query_bounds(*questions)
+        return [None if dims is None else [Side(*dim) for dim in dims] for dims in answers]
+
+    def fill(self, outputs: Sequence[Any], trace: TraceCallback | None) -> None:
+        """Run on the values that the Params and ImageParams are set to."""
+        if len(outputs) != len(self.outputs):
+            raise HalideError(
+                f"The pipeline fills {len(self.outputs)} buffers, but was given {len(outputs)}."
+            )
+        self.call([*self._inputs(), *outputs], trace)
+
+    def _shapes(self, sizes: Sequence[int]) -> list[Buffer]:
+        sides = layout.dense(sizes)
+        for slot in self.outputs:
+            if slot.dimensions != len(sizes):
+                raise HalideError(
+                    f"Func {slot.name} has {slot.dimensions} dimensions, "
+                    f"but is realized with {len(sizes)} sizes."
+                )
+        return [buffer_for(slot.type, sides, None) for slot in self.outputs]
+
+    def realize(self, sizes: Sequence[int], trace: TraceCallback | None) -> list[Buffer]:
+        """Run on new outputs of these sizes, cropped from larger ones if need be."""
+        inputs, outputs = self._inputs(), self._shapes(sizes)
+        failure = None
+        if not self._reshapes_outputs:
+            # Few pipelines need the query, and their checks fail before anything is computed.
+            try:
+                self.function(*inputs, *map(_allocated, outputs), trace=trace)
+                return outputs
+            except HalideError as error:
+                failure, outputs = error, self._shapes(sizes)
+        needed = self._query([*inputs, *outputs])[len(inputs) :]
+        if failure and needed == [list(output._sides) for output in outputs]:
+            raise failure
+        self._reshapes_outputs = True
+        for output, sides in zip(outputs, needed, strict=True):
+            output._set(sides or (), None)
+        self.function(*inputs, *map(_allocated, outputs), trace=trace)
+        for output, slot in zip(outputs, self.outputs, strict=True):
+            _crop_to(output, sizes, slot.name)
+        return outputs
+
+    def infer_inputs(self, outputs: Sequence[int] | Sequence[Buffer]) -> None:
+        """Give each ImageParam that has no Buffer a new one that covers what is read of it."""
+        buffers = [output for output in outputs if isinstance(output, Buffer)] or self._shapes(
+            layout.whole_numbers(outputs, "The sizes")
+        )
+        values = self._inputs(may_be_unset=True)
+        unset = [index for index, value in enumerate(values) if value is None]
+        if unset:
+            needed = self._query([*values, *buffers])
+        for index in unset:
+            record, sides = self.arguments[index], needed[index] or ()
+            assert isinstance(record, ImageRecord)
+            record.buffer = buffer_for(record.type, sides, layout.allocate(record.type, sides))
+
+
+def _has_no_memory(value: object) -> bool:
+    return isinstance(value, Buffer) and value.defined() and value._memory is None
+
+
+def _allocated(buffer: Buffer) -> Buffer:
+    buffer._set(buffer._sides, layout.allocate(buffer._element, buffer._sides, zeroed=False))
+    return buffer
+
+
+def _crop_to(output: Buffer, sizes: Sequence[int], name: str) -> None:
+    for index, (side, size) in enumerate(zip(output._sides, sizes, strict=True)):
+        if side.min > 0 or side.min + side.extent < size:
+            raise HalideError(
+                f"{name} cannot be realized over (0, {size}) in dimension {index}, because its "
+                f"schedule or its constraints fix that at ({side.min}, {side.extent})."
+            )
+    output.crop([(0, size) for size in sizes])

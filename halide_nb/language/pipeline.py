@@ -1,0 +1,83 @@
+"""Pipeline: several outputs that are computed together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from halide_nb.errors import HalideError
+from halide_nb.ir import expr as ir
+from halide_nb.language import nodes
+from halide_nb.language.caller import BadIndexError, expect, user_facing, user_facing_methods
+from halide_nb.language.execution import Runnable
+from halide_nb.language.expr import ExprLike, node_of
+from halide_nb.language.func import Func, func_for
+from halide_nb.language.hints import message_parts
+from halide_nb.language.late_values import Draw
+from halide_nb.language.records import FuncRecord, variables_in
+from halide_nb.program.algorithm import Requirement
+from halide_nb.target import get_jit_target_from_environment
+
+
+@user_facing_methods
+class Pipeline(Runnable):
+    """One or more output Funcs, with all that they use. What they share is computed only once."""
+
+    def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
+        funcs = outputs if isinstance(outputs, Sequence) else [outputs]
+        self._funcs = [expect(func, Func, "Each output") for func in funcs]
+        if len(set(self._outputs())) < len(self._funcs):
+            raise HalideError("A Pipeline cannot have the same Func as two of its outputs.")
+
+    def _outputs(self) -> list[FuncRecord]:
+        return [func._record for func in self._funcs]
+
+    def outputs(self) -> list[Func]:
+        """The output Funcs."""
+        return list(self._funcs)
+
+    def defined(self) -> bool:
+        """Whether it has any outputs."""
+        return bool(self._funcs)
+
+    def get_func(self, index: int) -> Func:
+        """One of all its Funcs, numbered with producers before their consumers."""
+        records: list[FuncRecord] = self._snapshot(get_jit_target_from_environment()).of_kind(
+            FuncRecord
+        )
+        if not 0 <= index < len(records):
+            raise BadIndexError(
+                f"The Pipeline has {len(records)} Funcs, so none is number {index}."
+            )
+        return func_for(records[index])
+
+    def add_requirement(self, condition: ExprLike, *message: ExprLike | str) -> None:
+        """Stop with this message, before computing anything, unless a condition holds.
+
+        It may use Params and the shapes of ImageParams.
+        """
+        node = nodes.boolean(node_of(condition), "A requirement")
+        parts = message_parts(["Requirement failed:", f"({nodes.show(node)})", *message])
+        varying = ir.NamedVar | ir.ReductionVar | Draw
+        if any(part.traits & ir.READS_MEMORY for part in (node, *parts)) or any(
+            isinstance(var, varying) for var in variables_in((node, *parts))
+        ):
+            raise HalideError("A requirement can use only Params and the shapes of buffers.")
+        self._requirements += (Requirement(node, parts),)
+        self.invalidate_cache()
+
+    def invalidate_cache(self) -> None:
+        """Forget the compiled code. A changed schedule does not need this."""
+        self._executable = None
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {[func.name() for func in self._funcs]}>"
+
+
+@user_facing
+def evaluate(expr: Any) -> Any:
+    """The Python number that an Expr without Vars comes to, or a tuple of them for a Tuple."""
+    func = Func("evaluate")
+    func[()] = expr
+    result = func.realize()
+    return tuple(part[()] for part in result) if isinstance(result, tuple) else result[()]
