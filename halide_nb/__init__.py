@@ -6,7 +6,22 @@
 # ruff: noqa: F401 - every name here is imported for users
 # mypy: implicit-reexport
 
+import typing as _typing
+
 from halide_nb.errors import HalideError, ScheduleError
+from halide_nb.generator.base import Generator
+from halide_nb.generator.command_line import main
+from halide_nb.generator.context import GeneratorContext, active_generator_context
+from halide_nb.generator.fields import (
+    GeneratorParam,
+    InputBuffer,
+    InputScalar,
+    OutputBuffer,
+    OutputScalar,
+)
+
+# The decorator hides the package of its name: use `from halide_nb.generator... import ...`.
+from halide_nb.generator.registry import alias, create_callable_from_generator, generator
 from halide_nb.ir.kinds import MemoryType, Partition
 from halide_nb.language import boundary_conditions as BoundaryConditions  # noqa: N812
 from halide_nb.language.arguments import Argument, ArgumentEstimates, ArgumentKind
@@ -162,3 +177,15 @@ from halide_nb.target import (
 _ = Var("_")
 """The placeholder: `f[x, _]` fills the remaining coordinates with `_0`, `_1` and so on."""
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
+
+if _typing.TYPE_CHECKING:
+    from halide_nb.explorer import explore
+else:
+
+    def __getattr__(name: str) -> object:
+        """The explorer loads on first use, so that a script does not wait for it."""
+        if name != "explore":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from halide_nb.explorer import explore
+
+        return explore

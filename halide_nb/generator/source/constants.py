@@ -51,9 +51,9 @@ def coerced(constant: Const) -> s.Syntax:
 
 
 def shortest(constant: Const) -> float:
-    """The float with the fewest digits that rounds to this constant."""
+    """The number with the fewest digits that rounds to this constant."""
     value = constant.value
-    if len(repr(value)) <= _LONGEST_EXACT_FLOAT:
+    if not constant.type.is_float or len(repr(value)) <= _LONGEST_EXACT_FLOAT:
         return value
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 10))
     return next((short for short in candidates if const(constant.type, short) is constant), value)

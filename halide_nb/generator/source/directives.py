@@ -167,8 +167,6 @@ def _tile_arguments(tile: d.Tile) -> list[Argument]:
     groups: list[list[Argument]] = [[*tile.old], [*tile.outer], [*tile.inner], [*tile.factors]]
     if keeps_names:
         del groups[1]
-    if len(set(tile.tails)) > 1:
-        return [[*tile.old], [*tile.outer], [*tile.inner], [*tile.factors], [*tile.tails]]
     tail = _unless(TailStrategy.Auto, tile.tails[0])
     if len(tile.old) == 2:
         return [*(item for group in groups for item in group), *tail]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import constants
+from halide_nb.generator.source import constants, messages
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.scope import Scope
 from halide_nb.ir.expr import (
@@ -24,9 +24,9 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import BF16
+from halide_nb.ir.types import BF16, I32
 
-_OPERATORS = {
+OPERATORS = {
     Op.ADD: "+",
     Op.SUB: "-",
     Op.MUL: "*",
@@ -82,6 +82,15 @@ class ExpressionWriter:
         """For where Halide gives a literal the type that this has."""
         return constants.coerced(expr) if isinstance(expr, Const) else self.write(expr)
 
+    def write_reduction(self, result: Expr, kind: str, *args: s.Syntax, operand: Expr) -> None:
+        """Have `result` written from now on as `kind(*args, operand)`."""
+        syntax = s.library_call(kind, *args, self.write_typed(operand))
+        # Written twice, it would be two Funcs.
+        depth = self._written[operand].depth if operand in self._written else 0
+        self._written[result] = self._named_if_needed(
+            result, _Written(syntax, _WORTH_NAMING, depth + _BRACKET_DEPTH)
+        )
+
     def _write_node(self, node: Expr) -> _Written:
         syntax = self._syntax(node)
         operands = [self._written[arg] for arg in node.args]
@@ -95,10 +104,14 @@ class ExpressionWriter:
             operand.depth + (_BRACKET_DEPTH if i else first_link)
             for i, operand in enumerate(operands)
         )
-        if depth < _DEEPEST and (self._uses[node] == 1 or operations < _WORTH_NAMING):
-            return _Written(syntax, operations, depth)
+        return self._named_if_needed(node, _Written(syntax, operations, depth))
+
+    def _named_if_needed(self, node: Expr, written: _Written) -> _Written:
+        is_repeated = self._uses[node] > 1 and written.operations >= _WORTH_NAMING
+        if written.depth < _DEEPEST and not is_repeated:
+            return written
         name = self.scope.fresh("condition" if node.type.is_bool else "value")
-        self.statements.append(s.Declare(name, syntax))
+        self.statements.append(s.Declare(name, written.syntax))
         return _Written(s.Name(name))
 
     def _syntax(self, node: Expr) -> s.Syntax:
@@ -112,19 +125,18 @@ class ExpressionWriter:
             case Call():
                 return self._access(node)
             case Apply():
-                return self._operator(node) if node.op in _OPERATORS else self._function(node)
+                return self._operator(node) if node.op in OPERATORS else self._function(node)
         assert isinstance(node, ExternCall), node
         raise HalideError(f"A call to the C function {node.name} cannot be written in Python.")
 
     def _access(self, call: Call) -> s.Syntax:
-        image = self.scope.images.get(call.array)
-        is_table = image is not None and image.data is not None
-        args = [self.write(arg) for arg in call.args]
+        is_table = self.scope.is_table(call.array)
+        args = [_plain_offset(self.write(arg)) for arg in call.args]
         if is_table and all(isinstance(arg, s.Literal) for arg in args):
-            # A Buffer at plain numbers is a number. `tables` gives a scalar table one dimension.
+            # A Buffer at plain numbers is a number. A scalar table is given a dimension.
             args[:1] = [s.library_call("i32", args[0] if args else s.Literal(0))]
         access = s.Access(self.scope.refer(call.array), tuple(args))
-        if is_table and call.type is BF16:  # `tables` writes these as their bits
+        if is_table and call.type is BF16:  # such a table is written as its bits
             return s.library_call("reinterpret", s.type_syntax(BF16), access)
         is_tuple = self.scope.components.get(call.array, 1) > 1
         return s.Item(access, call.component) if is_tuple else access
@@ -134,14 +146,14 @@ class ExpressionWriter:
         if op is Op.SUB and a is const(a.type, -0.0) and not a.type.is_bool:
             return s.Unary("-", self.write_typed(b))
         if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
-            amount = self.write_typed(b) if b.type.is_signed else self.write_coerced(b)
-            return s.Binary(_OPERATORS[op], self.write_typed(a), amount)
+            return s.Binary(OPERATORS[op], self.write_typed(a), self._amount(a, b))
         if op in _MIRRORED and isinstance(a, Const) and not isinstance(b, Const):
             return s.Binary(_MIRRORED[op], self.write(b), self.write_coerced(a))
-        # Python would work out two literals itself, and would turn `1 == x` around.
-        needs_type = isinstance(b, Const) or op in (Op.EQ, Op.NE)
+        # Python would work out two literals itself and turn `1 == x` around, and `0 + x` is x.
+        is_sum_start = op is Op.ADD and a is const(a.type, 0)
+        needs_type = isinstance(b, Const) or op in (Op.EQ, Op.NE) or is_sum_start
         left = self.write_typed(a) if needs_type else self.write_coerced(a)
-        return s.Binary(_OPERATORS[op], left, self.write_coerced(b))
+        return s.Binary(OPERATORS[op], left, self.write_coerced(b))
 
     def _function(self, node: Apply) -> s.Syntax:
         op, args, name = node.op, node.args, node.op.name.lower()
@@ -150,9 +162,6 @@ class ExpressionWriter:
                 return s.library_call("logical_not", self.write_typed(args[0]))
             case Op.NOT:
                 return s.Unary("~", self.write_typed(args[0]))
-            case Op.CAST if node.type.is_bool:
-                zero = constants.coerced(const(args[0].type, 0))
-                return s.Binary("!=", self.write_typed(args[0]), zero)
             case Op.CAST:
                 return constants.cast_syntax(node.type, self.write_typed(args[0]))
             case Op.SATURATING_CAST if node.type.is_integer and not node.type.is_bool:
@@ -166,6 +175,8 @@ class ExpressionWriter:
                 return _flattened(name, [self.write(arg) for arg in args])
             case Op.SELECT:
                 return _flattened(name, [self.write(args[0]), *self._branches(*args[1:])])
+            case Op.ROUNDING_SHIFT_LEFT | Op.ROUNDING_SHIFT_RIGHT:
+                return s.library_call(name, self.write_typed(args[0]), self._amount(*args))
             case Op.GATHER:
                 return s.library_call(name, s.Items(tuple(map(self.write, args))))
             case Op.PRINT | Op.REQUIRE:
@@ -192,25 +203,33 @@ class ExpressionWriter:
         write = self.write_coerced if is_coerced else self.write
         return [write(if_true), write(if_false)]
 
+    def _amount(self, value: Expr, amount: Expr) -> s.Syntax:
+        """A literal amount takes the type of the value, and turns the shift around if negative."""
+        if isinstance(amount, Const) and amount.type is value.type and amount.value >= 0:
+            return constants.coerced(amount)
+        return self.write_typed(amount)
+
     def _message(self, node: Apply) -> s.Syntax:
-        value, condition, *parts = node.args
-        words = [self.write_typed(word) for word in message_words(parts)[1:]]
-        if node.op is Op.REQUIRE:
-            return s.library_call("require", self.write(condition), self.write_typed(value), *words)
-        if condition is TRUE:
-            return s.library_call("print", self.write_typed(value), *words)
-        return s.library_call("print_when", self.write(condition), self.write_typed(value), *words)
-
-
-def message_words(parts: Iterable[Expr]) -> list[Expr]:
-    """The arguments that make this message, once Halide has put spaces between them."""
-    return list(parts)[::2]
+        value, condition = node.args[:2]
+        args = [self.write_typed(arg) for arg in (value, *messages.extra_arguments(node))]
+        if node.op is Op.PRINT and condition is TRUE:
+            return s.library_call("print", *args)
+        name = "print_when" if node.op is Op.PRINT else "require"
+        return s.library_call(name, self.write(condition), *args)
 
 
 def _is_same_chain(node: Expr, first: Expr) -> bool:
-    return (
-        isinstance(node, Apply) and isinstance(first, Apply) and node.op is first.op in _OPERATORS
-    )
+    return isinstance(node, Apply) and isinstance(first, Apply) and node.op is first.op in OPERATORS
+
+
+def _plain_offset(coordinate: s.Syntax) -> s.Syntax:
+    """`x - 1` and `x` for the `x + -1` and `x + 0` that a loop over a stencil's taps makes."""
+    match coordinate:
+        case s.Binary("+", base, s.Literal(0)):
+            return base
+        case s.Binary("+", base, s.Literal(int(offset))) if I32.lowest < offset < 0:
+            return s.Binary("-", base, s.Literal(-offset))
+    return coordinate
 
 
 def _flattened(name: str, args: list[s.Syntax]) -> s.Syntax:

@@ -51,6 +51,9 @@ def break_lines(box: Box, indent: str) -> list[str]:
         return [indent + box.flat]
     if is_chain(box):
         first, *middle, last = box.parts
+        hugging = last.wrapped(before=f"{box.head}{first.flat} ", after=box.tail)
+        if not (middle or first.parts or is_chain(last)) and last.parts:
+            return break_lines(hugging, indent)  # as in `+ 3 * (`
         parts = [first.wrapped(before=box.head), *middle, last.wrapped(after=box.tail)]
         return [line for part in parts for line in break_lines(part, indent)]
     inner = indent + INDENT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Iterable
 
 from halide_nb.generator.source import layout
@@ -32,6 +33,12 @@ def _lines(statement: s.Statement, indent: str) -> list[str]:
     match statement:
         case s.Declare(name, value):
             return _assignment(f"{name} = ", value, indent)
+        case s.DeclareVars(names):
+            # Each name is written twice.
+            rows = textwrap.wrap(
+                " ".join(names), (WIDTH - len(indent)) // 3, break_long_words=False
+            )
+            return [indent + _declare_vars(row.split()) for row in rows]
         case s.Define(target, value, operator):
             return _assignment(f"{format_syntax(target)} {operator}= ", value, indent)
         case s.Chain(subject, methods):
@@ -43,6 +50,11 @@ def _lines(statement: s.Statement, indent: str) -> list[str]:
             return [f"{indent}# {text}"]
         case s.Blank():
             return [""]
+
+
+def _declare_vars(names: list[str]) -> str:
+    maker = "vars" if len(names) > 1 else "Var"
+    return f'{", ".join(names)} = hl.{maker}("{" ".join(names)}")'
 
 
 def _assignment(start: str, value: s.Syntax, indent: str) -> list[str]:

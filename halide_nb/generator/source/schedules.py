@@ -10,7 +10,7 @@ from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.directives import Argument, DirectiveWriter
 from halide_nb.generator.source.expressions import ExpressionWriter
 from halide_nb.generator.source.python import format_statements
-from halide_nb.generator.source.scope import Scope
+from halide_nb.generator.source.scope import Scope, is_implicit
 from halide_nb.ir.expr import Array, Expr, Field, NamedVar, Param, ReductionVar, Var
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm
@@ -55,10 +55,14 @@ def relevant(schedule: Schedule, scope: Scope) -> Schedule:
 
 def operands(schedule: Schedule) -> Iterator[Expr]:
     """Every expression and loop variable that is written for this schedule."""
+    return (thing for thing in mentioned(schedule) if isinstance(thing, Expr))
+
+
+def mentioned(schedule: Schedule) -> Iterator[Expr | Array]:
     pending: list[object] = list(reversed(schedule.directives))
     while pending:
         match item := pending.pop():
-            case Expr():
+            case Expr() | Array():
                 yield item
             case tuple():
                 pending.extend(reversed(item))
@@ -72,7 +76,9 @@ def loop_vars(schedule: Schedule, scope: Scope) -> list[Var]:
     found = dict.fromkeys(
         var
         for var in operands(schedule)
-        if isinstance(var, NamedVar | ReductionVar) and var not in scope.domain_vars
+        if isinstance(var, NamedVar | ReductionVar)
+        and var not in scope.domain_vars
+        and not is_implicit(var)
     )
     return sorted(found, key=lambda var: var.name != plain_name(var.name))
 
@@ -122,6 +128,9 @@ class ScheduleWriter:
                 )
             case d.StreamLoads() | d.StreamStores() if self._is_portable:
                 self._statements.append(s.Guarded(subject, *self._calls.methods(directive)))
+            case d.Tile() if len(set(directive.tails)) > 1:
+                for step in _untiled(directive):
+                    self._write_directive(step)
             case _ if directive.func in self._scope.images:
                 for call in self._calls.methods(directive):
                     self._call(subject, call)
@@ -180,3 +189,11 @@ class ScheduleWriter:
         else:
             method = self._calls.method("set_range", limit.lowest, limit.highest)
         self._call(self._scope.refer(limit.param), method)
+
+
+def _untiled(tile: d.Tile) -> Iterator[d.Directive]:
+    """A call of `tile` has one tail strategy for all its dimensions."""
+    func, stage, branch = tile.func, tile.stage, tile.branch
+    for split in zip(tile.old, tile.outer, tile.inner, tile.factors, tile.tails, strict=True):
+        yield d.Split(*split, func=func, stage=stage, branch=branch)
+    yield d.Reorder((*tile.inner, *tile.outer), func=func, stage=stage, branch=branch)

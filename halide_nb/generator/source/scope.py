@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from halide_nb.generator.source import syntax as s
-from halide_nb.ir.expr import Array, Field, Shape, Var
+from halide_nb.ir.expr import Array, Field, NamedVar, Shape, Var
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.naming import Names
 from halide_nb.program.plan import OUTERMOST
 from halide_nb.program.schedule import RFactor, Schedule, Wrap
 
-_EXTENT_METHODS = ("width", "height", "channels")
+_EXTENT_METHODS = ("width", "height")
+
+
+def is_implicit(thing: Array | Var) -> bool:
+    """Whether this is one of the variables `_0`, `_1`, ... that Halide gives to an input."""
+    return isinstance(thing, NamedVar) and re.fullmatch(r"_(0|[1-9][0-9]*)", thing.name) is not None
 
 
 class Scope:
@@ -49,9 +55,19 @@ class Scope:
 
     def refer(self, thing: Array | Var) -> s.Syntax:
         if isinstance(thing, Shape):
-            return self._shape(thing)
+            # A Buffer's shape is plain numbers.
+            shape = self._shape(thing)
+            return s.library_call("i32", shape) if self.is_table(thing.array) else shape
         if thing is OUTERMOST:
             return s.library_call("Var.outermost")
+        if is_implicit(thing):
+            number = int(thing.name[1:])
+            has_name = number < 10
+            return (
+                s.Library(thing.name)
+                if has_name
+                else s.library_call("Var.implicit", s.Literal(number))
+            )
         if isinstance(thing, Var) and thing in self.domain_vars:
             return self.domain_vars[thing]
         return s.Name(self.identifier(thing))
@@ -64,9 +80,14 @@ class Scope:
             return s.method_call(self.refer(array), "output_buffer")
         return s.Item(s.method_call(self.refer(array), "output_buffers"), component)
 
+    def is_table(self, array: Array) -> bool:
+        """Whether this is an embedded Buffer."""
+        return array in self.images and self.images[array].data is not None
+
     def _shape(self, shape: Shape) -> s.Syntax:
         buffer = self.buffer(shape.array)
-        if shape.field is Field.EXTENT and shape.dimension < len(_EXTENT_METHODS):
+        is_input_extent = shape.field is Field.EXTENT and shape.array in self.images
+        if is_input_extent and shape.dimension < len(_EXTENT_METHODS):
             return s.method_call(buffer, _EXTENT_METHODS[shape.dimension])
         dimension = s.method_call(buffer, "dim", s.Literal(shape.dimension))
         return s.method_call(dimension, shape.field.name.lower())

@@ -1,7 +1,7 @@
 """Halide source code as a tree that belongs to no host language. A dialect spells it.
 
     Syntax    = Name | Library | Literal | Member | Invoke | Access | Item | Unary | Binary | Items
-    Statement = Declare | Define | Chain | Guarded | Comment | Blank
+    Statement = Declare | DeclareVars | Define | Chain | Guarded | Comment | Blank
 
 A tree is shallow whatever the program: `expressions` names what would nest too deeply.
 """
@@ -99,6 +99,13 @@ class Declare:
 
 
 @dataclass(frozen=True)
+class DeclareVars:
+    """Vars that are called what their identifiers are."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Define:
     """`target = value`, or with an operator, `target += value`."""
 
@@ -133,7 +140,7 @@ class Blank:
     pass
 
 
-Statement = Declare | Define | Chain | Guarded | Comment | Blank
+Statement = Declare | DeclareVars | Define | Chain | Guarded | Comment | Blank
 
 
 def library_call(path: str, *args: Syntax) -> Invoke:

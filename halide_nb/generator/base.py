@@ -1,0 +1,228 @@
+"""The class that `@generator` mixes in, and the life of one instance.
+
+    MyGenerator(settings)   the GeneratorParams get their values
+    configure()             more inputs and outputs may be added
+    generate()              each input is an ImageParam or a Param, and each output a Func
+
+The last two steps happen once, when the pipeline is first needed.
+"""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from halide_nb.errors import HalideError
+from halide_nb.generator import arguments
+from halide_nb.generator.context import GeneratorContext, current_context
+from halide_nb.generator.fields import GeneratorParam, InputBuffer, InputScalar, OutputBuffer, Port
+from halide_nb.language.caller import BadTypeError, describe, expect, user_facing
+from halide_nb.language.execution import Callable
+from halide_nb.language.expr import ExprLike
+from halide_nb.language.func import Func
+from halide_nb.language.image_param import ImageParam
+from halide_nb.language.param import Param
+from halide_nb.language.pipeline import Pipeline
+from halide_nb.language.types import Type
+from halide_nb.target import Target
+
+_FIELD_NAME = re.compile(r"(?!.*__)[A-Za-z]\w*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Generated:
+    """What a Generator built. `inputs` are in the order of its arguments."""
+
+    name: str
+    pipeline: Pipeline
+    inputs: tuple[ImageParam | Param, ...]
+    outputs: tuple[Func, ...]
+    target: Target
+
+
+class Generator:
+    """A pipeline packaged with its inputs, outputs and options. Make one with `@generator`."""
+
+    _name: ClassVar[str] = ""
+    _fields: ClassVar[Mapping[str, GeneratorParam | Port]] = {}
+
+    @user_facing
+    def __init__(self, generator_params: Mapping[str, Any] | None = None) -> None:
+        if not self._name:
+            raise HalideError(f"{type(self).__name__} needs the decorator @hl.generator().")
+        self._context = current_context()
+        self._settings = dict(generator_params or {})
+        self._ports = {name: it for name, it in self._fields.items() if isinstance(it, Port)}
+        self._requirements: list[tuple[ExprLike | str, ...]] = []
+        self._phase = "new"
+        self._generated: Generated | None = None
+        for name, field in self._fields.items():
+            if isinstance(field, GeneratorParam):
+                vars(self)[name] = field._take(name, self._settings)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self._fields or name in vars(self).get("_ports", ()):
+            hint = f"Define an output as g.{name}[x, y] = ..., and set a GeneratorParam when making"
+            raise AttributeError(
+                f"{self._name}'s {name} cannot be assigned to. {hint} the Generator."
+            )
+        super().__setattr__(name, value)
+
+    def configure(self) -> None:
+        """Override this to call `add_input` and `add_output`, depending on the GeneratorParams."""
+
+    def generate(self) -> None:
+        """Override this to define and schedule the outputs."""
+        raise HalideError(f"The Generator {self._name} has no generate method.")
+
+    def allow_out_of_order_inputs_and_outputs(self) -> bool:
+        """Override this to declare an input after an output with no warning."""
+        return False
+
+    def context(self) -> GeneratorContext:
+        """The context that was active when this was made, or else one for the JIT's target."""
+        return self._context
+
+    def target(self) -> Target:
+        """The Target that the pipeline is being generated for."""
+        return self._context.target()
+
+    def natural_vector_size(self, type: Type) -> int:
+        """How many values of this type fill one of the target's vector registers."""
+        return self.target().natural_vector_size(type)
+
+    def using_autoscheduler(self) -> bool:
+        """Whether an autoscheduler will write the schedule. None does."""
+        return False
+
+    @user_facing
+    def add_input(self, name: str, io: InputBuffer | InputScalar) -> None:
+        """In `configure`, add an input after the declared ones."""
+        self._add_port("add_input", name, io, (InputBuffer, InputScalar))
+
+    @user_facing
+    def add_output(self, name: str, io: OutputBuffer) -> None:
+        """In `configure`, add an output after the declared ones."""
+        self._add_port("add_output", name, io, (OutputBuffer,))
+
+    @user_facing
+    def add_requirement(self, condition: ExprLike, *message: ExprLike | str) -> None:
+        """In `generate`, make each run stop with this message unless the condition holds."""
+        self._require_phase("generate", "add_requirement")
+        self._requirements.append((condition, *message))
+
+    def compile_to_callable(self) -> Callable:
+        """Compile to a function that takes the inputs and then the outputs, in order or by name."""
+        generated = self._build()
+        return generated.pipeline.compile_to_callable(list(generated.inputs), generated.target)
+
+    @classmethod
+    def call(
+        cls, *args: Any, generator_params: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> Func | tuple[Func, ...]:
+        """The output Func, or a tuple of several, for these inputs, given in order or by name.
+
+        Use it to build one Generator into another, or into any pipeline. A buffer input takes an
+        ImageParam, a Buffer or an array, and a scalar input a Param or a number.
+        """
+        instance = cls(generator_params)
+        instance._configure()
+        outputs = instance._generate(instance._bind(args, kwargs)).outputs
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _build(self) -> Generated:
+        if self._generated is None:
+            self._configure()
+            self._generated = self._generate({})
+        return self._generated
+
+    def _require_phase(self, phase: str, method: str) -> None:
+        if self._phase != phase:
+            raise HalideError(f"{method} can be called only from a Generator's {phase} method.")
+
+    def _add_port(self, method: str, name: str, port: Port, kinds: tuple[type, ...]) -> None:
+        self._require_phase("configure", method)
+        if not isinstance(port, kinds):
+            wanted = " or an ".join(kind.__name__ for kind in kinds)
+            raise BadTypeError(f"{method} takes an {wanted}, not {describe(port)}.")
+        check_field_name(expect(name, str, "A name"))
+        if hasattr(self, name):
+            raise HalideError(f"The Generator {self._name} already has something called {name}.")
+        self._ports[name] = vars(self)[name] = port
+
+    def _configure(self) -> None:
+        if self._phase != "new":
+            raise HalideError(f"This {self._name} has been used already. Make a new instance.")
+        is_output = [isinstance(port, OutputBuffer) for port in self._ports.values()]
+        if is_output != sorted(is_output) and not self.allow_out_of_order_inputs_and_outputs():
+            message = f"{self._name} declares an input after an output, but takes all inputs first."
+            warnings.warn(message, stacklevel=2)
+        self._phase = "configure"
+        with self._context:
+            self.configure()
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        names = [name for name, port in self._ports.items() if not isinstance(port, OutputBuffer)]
+        given = dict(zip(names, args, strict=False)) | dict(kwargs)
+        is_complete = all(given.get(name) is not None for name in names)
+        if not is_complete or len(args) + len(kwargs) != len(names):
+            by_name = f" and {', '.join(kwargs)} by name" if kwargs else ""
+            raise BadTypeError(
+                f"{self._name} takes the inputs ({', '.join(names)}), "
+                f"but got {len(args)} by position{by_name}."
+            )
+        return given
+
+    def _generate(self, given: Mapping[str, Any]) -> Generated:
+        inputs: list[ImageParam | Param] = []
+        outputs: list[Func] = []
+        for name, port in self._ports.items():
+            types, dimensions = port._take(name, self._settings)
+            if isinstance(port, OutputBuffer):
+                outputs.append(Func(types, dimensions, name))
+            elif isinstance(port, InputBuffer):
+                inputs.append(arguments.buffer_input(name, types[0], dimensions, given.get(name)))
+            else:
+                inputs.append(arguments.scalar_input(name, types[0], given.get(name)))
+            vars(self)[name] = (outputs if isinstance(port, OutputBuffer) else inputs)[-1]
+        self._check_declarations(outputs)
+        self._phase = "generate"
+        with self._context:
+            self.generate()
+        self._phase = "done"
+        for output in outputs:
+            if not output.defined():
+                raise HalideError(f"{self._name} did not define its output {output.name()}.")
+        pipeline = Pipeline(outputs)
+        for requirement in self._requirements:
+            pipeline.add_requirement(*requirement)
+        return Generated(self._name, pipeline, tuple(inputs), tuple(outputs), self.target())
+
+    def _check_declarations(self, outputs: Sequence[Func]) -> None:
+        if not outputs:
+            raise HalideError(f"The Generator {self._name} declares no output.")
+        if self._settings:
+            known = [name for name, it in self._fields.items() if isinstance(it, GeneratorParam)]
+            raise HalideError(
+                f"{self._name} has no GeneratorParam {next(iter(self._settings))}. "
+                f"It has: {', '.join(known) or 'none'}."
+            )
+
+
+RESERVED_NAMES = frozenset(
+    {"autoscheduler", "generator_params", *(name for name in vars(Generator) if name[0] != "_")}
+)
+"""What no parameter, input or output can be called."""
+
+
+def check_field_name(name: str) -> None:
+    if not _FIELD_NAME.fullmatch(name):
+        raise HalideError(
+            f"{name!r} cannot name a parameter, input or output. Start with a letter, go on with "
+            "letters, digits and underscores, and use no double underscore."
+        )
+    if name in RESERVED_NAMES:
+        raise HalideError(f"{name} cannot name a parameter, input or output: Generators use it.")

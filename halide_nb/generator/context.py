@@ -1,0 +1,47 @@
+"""What Generators are built for, and which context is active in this thread."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+
+from halide_nb.errors import HalideError
+from halide_nb.language.caller import expect, user_facing
+from halide_nb.target import Target, get_jit_target_from_environment
+
+_active: ContextVar[tuple[GeneratorContext, ...]] = ContextVar("generator_contexts", default=())
+
+
+class GeneratorContext:
+    """The Target of the Generators that are made or called inside `with GeneratorContext(t):`."""
+
+    @user_facing
+    def __init__(self, target: Target) -> None:
+        self._target = Target(expect(target, Target, "A GeneratorContext's target"))
+
+    def target(self) -> Target:
+        """The Target to generate code for."""
+        return Target(self._target)
+
+    def __enter__(self) -> GeneratorContext:
+        _active.set((*_active.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _active.set(_active.get()[:-1])
+
+    def __repr__(self) -> str:
+        return f"<GeneratorContext for {self._target}>"
+
+
+@user_facing
+def active_generator_context() -> GeneratorContext:
+    """The innermost `with GeneratorContext(...)`, or the context of the Generator being built."""
+    if not _active.get():
+        raise HalideError("No GeneratorContext is active. Enter one with a `with` statement.")
+    return _active.get()[-1]
+
+
+def current_context() -> GeneratorContext:
+    """The active context, or else one for the JIT's target."""
+    contexts = _active.get()
+    return contexts[-1] if contexts else GeneratorContext(get_jit_target_from_environment())

@@ -1,0 +1,107 @@
+"""The Python dialect of a whole Generator file."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halide_nb.generator.source import constants
+from halide_nb.generator.source import syntax as s
+from halide_nb.generator.source.generators import GeneratorSource, Port, Table
+from halide_nb.generator.source.layout import INDENT, WIDTH
+from halide_nb.generator.source.python import format_statements
+from halide_nb.ir.expr import const
+from halide_nb.ir.types import TypeCode, make_type
+
+RESERVED = frozenset({"base64", "float", "hasattr", "np", "self", "zlib"})
+"""What the file itself uses, besides `hl`."""
+
+_LARGEST_LISTED_TABLE = 4096  # elements; a larger one is compressed
+_NUMPY = s.Name("np")
+
+
+def format_generator(source: GeneratorSource) -> str:
+    sections = [
+        f'"""The Halide Generator {source.name}."""\n\n{_imports(source.tables)}',
+        *(f"\n{_table(table)}" for table in source.tables),
+        f'\n\n@hl.generator(name="{source.name}")\nclass {source.class_name}:\n',
+        _ports("Input", source.inputs),
+        _ports("Output", source.outputs),
+        f"{INDENT}def generate(self):\n",
+        format_statements(source.body, 2 * INDENT),
+        f'\n\nif __name__ == "__main__":\n{INDENT}hl.main()\n',
+    ]
+    return "".join(sections)
+
+
+def _imports(tables: Sequence[Table]) -> str:
+    is_packed = any(_is_packed(table.data.array) for table in tables)
+    standard = "import base64\nimport zlib\n\n" if is_packed else ""
+    return f"{standard}import halide_nb as hl\n" + ("import numpy as np\n" if tables else "")
+
+
+def _ports(direction: str, ports: Sequence[Port]) -> str:
+    def declarations() -> Iterator[s.Statement]:
+        for port in ports:
+            types = tuple(map(s.type_syntax, port.types))
+            args: list[s.Syntax] = [s.Items(types) if types[1:] else types[0]]
+            if port.dimensions is not None:
+                args.append(s.Literal(port.dimensions))
+            kind = "Scalar" if port.dimensions is None else "Buffer"
+            yield s.Declare(port.name, s.library_call(direction + kind, *args))
+        if ports:
+            yield s.Blank()
+
+    return format_statements(declarations(), INDENT)
+
+
+def _table(table: Table) -> str:
+    """Halide 21 takes no bfloat16 array, so that is written as its bits, and no scalar one."""
+    array = np.atleast_1d(table.data.array.T)
+    if array.dtype.name == "bfloat16":
+        array = array.view(np.uint16)
+    if _is_packed(array):
+        text = _packed(table.name, array)
+    else:
+        values = s.method_call(_NUMPY, "array", _listed(array), _dtype(array))
+        buffer = s.library_call("Buffer", values, s.Literal(table.name))
+        text = format_statements([s.Declare(table.name, buffer)])
+    if any(table.data.mins):
+        mins = s.Method("set_min", (s.Items(tuple(map(s.Literal, table.data.mins))),))
+        text += format_statements([s.Chain(s.Name(table.name), (mins,))])
+    return text
+
+
+def _is_packed(array: NDArray[Any]) -> bool:
+    return not 0 < array.size <= _LARGEST_LISTED_TABLE
+
+
+def _dtype(array: NDArray[Any]) -> s.Syntax:
+    # Halide 21 takes a uint64 array only under its other name.
+    return s.Member(_NUMPY, "ulonglong" if array.dtype.name == "uint64" else array.dtype.name)
+
+
+def _listed(array: NDArray[Any]) -> s.Syntax:
+    if array.ndim > 1:
+        return s.Items(tuple(map(_listed, array)))
+    values = array.tolist()
+    if array.dtype.kind == "f":
+        type_ = make_type(TypeCode.FLOAT, 8 * array.itemsize, 1)
+        values = [constants.shortest(const(type_, value)) for value in values]
+    return s.Items(tuple(map(s.Literal, values)))
+
+
+def _packed(name: str, array: NDArray[Any]) -> str:
+    encoded = base64.b64encode(zlib.compress(array.tobytes())).decode()
+    width = WIDTH - len(INDENT)
+    rows = "".join(f"{INDENT}{encoded[i : i + width]}\n" for i in range(0, len(encoded), width))
+    flat = s.method_call(_NUMPY, "frombuffer", s.Name(name), _dtype(array))
+    shaped = s.method_call(flat, "reshape", *map(s.Literal, array.shape))
+    buffer = s.library_call("Buffer", s.method_call(shaped, "copy"), s.Literal(name))
+    unpack = f'{name} = zlib.decompress(base64.b64decode("""\n{rows}"""))\n'
+    return unpack + format_statements([s.Declare(name, buffer)])
