@@ -158,6 +158,8 @@ def _apply(node: Apply, operands: list[Interval]) -> Interval | None:
             return _corners(max, a, b)
         case Op.SELECT:
             return min(b[0], c[0]), max(b[1], c[1])
+        case Op.GATHER:
+            return min(lane[0] for lane in operands), max(lane[1] for lane in operands)
         case Op.AND if a[0] >= 0 or b[0] >= 0:
             return 0, min(highest for lowest, highest in (a, b) if lowest >= 0)
         case Op.SHIFT_RIGHT if b[0] >= 0:

@@ -7,6 +7,7 @@ and over runs of steps that turn out to change nothing, as in a search for a max
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from halide_nb.ir.expr import Apply, Call, Expr, Var, call
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.program.algorithm import Definition, Function
+from halide_nb.program.lanes import lanes
 from halide_nb.program.reference.expressions import Interpreter, Task
 from halide_nb.program.reference.operators import Values
 from halide_nb.program.reference.storage import Box, Storage, Value, grid, tiles, volume, worst
@@ -38,6 +40,17 @@ _ACCUMULATORS: dict[Op, np.ufunc] = {
 }
 
 
+_Store = tuple[tuple[Expr, ...], tuple[Expr, ...]]  # (args, values)
+
+
+class _Write(NamedTuple):
+    """What a store does in some steps. With no mask, it happens in all of them."""
+
+    offsets: list[Values]
+    mask: Values | None
+    values: list[Value]
+
+
 def initialise(
     interpreter: Interpreter, function: Function, box: Box, stores: Sequence[Storage]
 ) -> Task[None]:
@@ -50,51 +63,54 @@ def initialise(
 
 
 class Update:
-    """One update of a Func, whose values so far are in `stores`."""
+    """One update of a Func, whose values so far are in `storage`."""
 
     def __init__(
         self,
         interpreter: Interpreter,
         function: Function,
         definition: Definition,
-        stores: Sequence[Storage],
+        storage: Sequence[Storage],
     ) -> None:
         self._interpreter = interpreter
         self._function = function
         self._definition = definition
-        self._stores = stores
+        self._storage = storage
 
     def run(self, box: Box, domain: Box) -> Task[None]:
         """Apply it where its pure variables are in `box`."""
-        args = self._definition.args
-        spans = dict(zip([dim.var for dim in self._definition.domain], domain, strict=True))
-        own_reads = self._own_reads(*self._definition.exprs())
+        definition = self._definition
+        spans = dict(zip([dim.var for dim in definition.domain], domain, strict=True))
+        own_reads = self._own_reads(*definition.exprs())
         independent: dict[Var, range] = {}
-        for i, (arg, var) in enumerate(zip(args, self._function.vars, strict=True)):
+        for i, (arg, var) in enumerate(zip(definition.args, self._function.vars, strict=True)):
             if arg is var:
                 independent[var] = box[i]
             elif isinstance(arg, Var) and arg in spans and all(c.args[i] is arg for c in own_reads):
                 independent[arg] = spans.pop(arg)
-        accumulations = self._accumulations()
+        stores = lanes(definition)
+        accumulation = self._accumulation() if len(stores) == 1 else None
         for tile in tiles(tuple(independent.values()), _TILE):
             steps = _Steps(dict(zip(independent, tile, strict=True)), spans)
-            if accumulations is not None and steps.count > 1 and volume(tile) < _WIDE:
+            is_narrow = volume(tile) < _WIDE
+            if accumulation is not None and steps.count > 1 and is_narrow:
+                terms, combiners = accumulation
                 for start in range(0, steps.count, steps.most):
                     stop = min(start + steps.most, steps.count)
-                    yield from self._step(steps, start, stop, *accumulations)
+                    yield from self._run(steps, start, stop, [(definition.args, terms)], combiners)
                 continue
             done = 0
             while done < steps.count:
-                yield from self._step(steps, done, done + 1, self._definition.values)
+                yield from self._run(steps, done, done + 1, stores, [None] * len(self._storage))
                 done += 1
-                if steps.count > _LONG and volume(tile) < _WIDE and done % _PATIENCE == 0:
-                    done = yield from self._skip_idle(steps, done)
+                if steps.count > _LONG and is_narrow and done % _PATIENCE == 0:
+                    done = yield from self._skip_idle(steps, done, stores)
 
     def _own_reads(self, *roots: Expr) -> list[Call]:
         array = self._function.array
         return [node for node in postorder(roots) if isinstance(node, Call) and node.array is array]
 
-    def _accumulations(self) -> tuple[tuple[Expr, ...], list[np.ufunc | None]] | None:
+    def _accumulation(self) -> tuple[tuple[Expr, ...], list[np.ufunc | None]] | None:
         """What is combined into each component and how, if nothing else reads the Func."""
         definition = self._definition
         terms, combiners = [], []
@@ -113,56 +129,56 @@ class Update:
             return None
         return tuple(terms), combiners
 
-    def _evaluate(
-        self, scope: dict[Var, Values], values: tuple[Expr, ...]
-    ) -> Task[tuple[list[Values], Values | None, list[Value]]]:
-        """The offsets of some steps' stores, which of them happen if not all do, and the values."""
-        args = self._definition.args
+    def _evaluate(self, scope: dict[Var, Values], store: _Store) -> Task[_Write]:
+        args, values = store
         predicate, *results = yield from self._interpreter.evaluate(
             (self._definition.predicate, *args, *values), scope
         )
         site = results[: len(args)]
-        offsets, outside = self._stores[0].locate([coordinate.values for coordinate in site])
+        offsets, outside = self._storage[0].locate([coordinate.values for coordinate in site])
         mask = predicate.values if outside is None else predicate.values & ~outside
         # A fault in where a store goes belongs to no one point of the Func, so it cannot wait.
         self._interpreter.check(predicate.faults)
         if (faults := worst([coordinate.faults for coordinate in site])) is not None:
             self._interpreter.check(faults * predicate.values)
             mask = mask & (faults == 0)
-        return offsets, None if mask.all() else mask, results[len(args) :]
+        results = results[len(args) :]
+        if len(results) > 1 or args != self._definition.args:
+            # These may be views of storage that another component or lane is about to change.
+            mask = mask.copy()
+            results = [Value(v.copy(), None if f is None else f.copy()) for v, f in results]
+        return _Write(offsets, None if mask.all() else mask, results)
 
-    def _step(
+    def _run(
         self,
         steps: "_Steps",
         start: int,
         stop: int,
-        values: tuple[Expr, ...],
-        combiners: Sequence[np.ufunc | None] | None = None,
+        stores: Sequence[_Store],
+        combiners: Sequence[np.ufunc | None],
     ) -> Task[None]:
-        offsets, mask, results = yield from self._evaluate(steps.scope(start, stop), values)
-        if len(results) > 1:
-            # One element may be a view of another's storage, which is about to change.
-            results = [Value(v.copy(), None if f is None else f.copy()) for v, f in results]
-        for i, (store, result) in enumerate(zip(self._stores, results, strict=True)):
-            combiner = combiners[i] if combiners else None
-            store.write(offsets, result, mask, (stop - start, *steps.shape), combiner)
+        writes = []
+        for store in stores:
+            writes.append((yield from self._evaluate(steps.scope(start, stop), store)))
+        for offsets, mask, values in writes:
+            for storage, value, combiner in zip(self._storage, values, combiners, strict=True):
+                storage.write(offsets, value, mask, (stop - start, *steps.shape), combiner)
 
-    def _skip_idle(self, steps: "_Steps", start: int) -> Task[int]:
+    def _skip_idle(self, steps: "_Steps", start: int, stores: Sequence[_Store]) -> Task[int]:
         """The first step from `start` on that may change the Func."""
         window = _PATIENCE
         while start < steps.count:
             stop = min(start + min(window, steps.most), steps.count)
-            scope = steps.scope(start, stop)
-            offsets, mask, results = yield from self._evaluate(scope, self._definition.values)
             changes = np.zeros((stop - start, *steps.shape), np.bool_)
-            for store, new in zip(self._stores, results, strict=True):
-                old = store.read(offsets)
-                if old.faults is not None or new.faults is not None:
-                    return start
-                bits = f"u{old.values.itemsize}"
-                changes |= old.values.view(bits) != new.values.view(bits)
-            if mask is not None:
-                changes &= mask
+            for store in stores:
+                offsets, mask, values = yield from self._evaluate(steps.scope(start, stop), store)
+                for storage, new in zip(self._storage, values, strict=True):
+                    old = storage.read(offsets)
+                    if old.faults is not None or new.faults is not None:
+                        return start
+                    bits = f"u{old.values.itemsize}"
+                    differs = old.values.view(bits) != new.values.view(bits)
+                    changes |= differs if mask is None else differs & mask
             if changes.any():
                 return start + int(changes.argmax()) // math.prod(steps.shape)
             start, window = stop, 4 * window

@@ -1,0 +1,109 @@
+"""Runs the cases of a range of seeds, and groups what fails by its signature."""
+
+import random
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from tests.fuzz import check
+from tests.fuzz.algorithms import draw_algorithm
+from tests.fuzz.case import Case, render
+from tests.fuzz.check import Outcome
+from tests.fuzz.sandbox import CrashError, Sandbox
+from tests.fuzz.schedules import draw_schedule
+from tests.fuzz.shrink import shrink
+
+
+def draw(seed, is_scheduled=True):
+    rng = random.Random(seed)
+    case = draw_algorithm(rng)
+    return draw_schedule(rng, case) if is_scheduled else case
+
+
+@dataclass
+class Failure:
+    seed: int
+    case: Case
+    outcome: Outcome
+
+    def program(self):
+        """A program to paste, which opens by saying what is wrong with it."""
+        report = f"Seed {self.seed}: {self.outcome.signature}\n{self.outcome.detail}".splitlines()
+        return "".join(f"# {line}".rstrip() + "\n" for line in report) + render(self.case)
+
+
+@dataclass
+class Report:
+    agreed: int = 0
+    discarded: dict = field(default_factory=lambda: defaultdict(list))  # seeds, by reason
+    failed: dict = field(default_factory=lambda: defaultdict(list))  # Failures, by signature
+
+    def __str__(self):
+        counts = [sum(map(len, groups.values())) for groups in (self.discarded, self.failed)]
+        lines = [f"{self.agreed} agreed, {counts[0]} discarded, {counts[1]} failed"]
+        failed = {key: [f.seed for f in failures] for key, failures in self.failed.items()}
+        for label, groups in (("discarded", self.discarded), ("FAILED", failed)):
+            for key, count in Counter({k: len(v) for k, v in groups.items()}).most_common():
+                lines.append(f"{count:6} {label}: {key} (seeds {str(groups[key][:4])[1:-1]})")
+        return "\n".join(lines)
+
+
+class Campaign(ExitStack):
+    """`prepare` runs in the process that compiles, where it may plant a bug."""
+
+    def __init__(self, against_halide=False, prepare=None):
+        super().__init__()
+        self.ours = self.enter_context(Sandbox(prepare))
+        self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
+
+    def check_program(self, program):
+        return _outcome(self.ours, check.check, program)
+
+    def check(self, case):
+        if self.official is not None:
+            result = _outcome(self.official, check.run_official, render(case, "halide"))
+            if not isinstance(result, Outcome):
+                result = _outcome(self.ours, check.check_official, render(case), *result)
+            if result.kind != "agreed":
+                return result
+        return self.check_program(render(case))
+
+    def run(self, seeds, shrinks=2, on_failure=None):
+        """`shrinks` failures of each signature are shrunk, and then passed to `on_failure`."""
+        report, seen = Report(), Counter()
+        for seed in seeds:
+            case = draw(seed, is_scheduled=self.official is None)
+            outcome = self.check(case)
+            if outcome.kind == "agreed":
+                report.agreed += 1
+            elif outcome.kind == "discarded":
+                report.discarded[outcome.signature].append(seed)
+            else:
+                failure = Failure(seed, case, outcome)
+                seen[outcome.signature] += 1
+                if seen[outcome.signature] <= shrinks:
+                    failure = self.shrunk(failure)
+                    if on_failure:
+                        on_failure(failure)
+                report.failed[outcome.signature].append(failure)
+        return report
+
+    def shrunk(self, failure):
+        def still_fails(case):
+            outcome = self.check(case)
+            if (outcome.kind, outcome.signature) != ("failed", failure.outcome.signature):
+                return False
+            smallest.case, smallest.outcome = case, outcome
+            return True
+
+        smallest = replace(failure)
+        is_slow = " hung" in failure.outcome.signature
+        shrink(failure.case, still_fails, attempts=10 if is_slow else 400)
+        return smallest
+
+
+def _outcome(sandbox, function, *arguments):
+    try:
+        return sandbox.call(function, *arguments)
+    except CrashError as crash:
+        return Outcome("failed", f"{function.__name__} {crash.args[0]}", crash.args[1])

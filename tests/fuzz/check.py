@@ -1,0 +1,173 @@
+"""Runs a case's program and says how it went. It may crash, so call it in a sandbox."""
+
+import ctypes
+import linecache
+import mmap
+import re
+import traceback
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from halide_nb.errors import HalideError, ScheduleError
+from halide_nb.language.snapshot import bound_values, snapshot
+from halide_nb.program.algorithm import Data
+from halide_nb.program.reference import compare, evaluate
+from halide_nb.target import get_jit_target_from_environment
+
+_LIBC = ctypes.CDLL(None)
+
+# A directive that promises something of a region is drawn blindly, so the promise may be false.
+_PROMISES = {
+    r"\.fold_storage\(": "fold",
+    r"\.bound(_extent)?\(": "bound",
+    r"\.bound_storage\(": "bound_storage",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: str  # "agreed", "discarded" or "failed"
+    signature: str = ""  # the same for cases that probably share a cause
+    detail: str = ""
+
+
+def execute(program):
+    """The variables that a program defines."""
+    linecache.cache["<case>"] = (len(program), None, program.splitlines(True), "<case>")
+    variables = {"__name__": "case"}
+    exec(compile(program, "<case>", "exec"), variables)
+    return variables
+
+
+def check(program):
+    """Compares the program's outputs with the reference, in the checking mode and without it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _check(program)
+    except ScheduleError as error:
+        return Outcome("discarded", _generalise(error), str(error))
+    except Exception as error:
+        if isinstance(error, HalideError) and _is_false_promise(program, str(error)):
+            return Outcome("discarded", _generalise(error), str(error))
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
+        signature = f"{type(error).__name__}{place}: {_generalise(error)}"
+        return Outcome("failed", signature, "".join(traceback.format_exception(error, limit=-6)))
+
+
+def _check(program):
+    from halide_nb.runtime.compiler import compile_pipeline
+
+    variables = execute(program)
+    pipeline, buffers = variables["pipeline"], variables["buffers"]
+    algorithm, schedule = snapshot(pipeline)
+    inputs, params = bound_values(algorithm)
+    outputs = [_data(buffer) for buffer in buffers]
+    expected = _expected(algorithm, inputs, params, outputs)
+    wholes = [array.base for array in variables["arrays"]]
+    untouched = [whole.copy() for whole in wholes]
+    blanks = [output.array.copy() for output in outputs]
+
+    embedded = [image.data for image in algorithm.images if image.data is not None]
+    target = get_jit_target_from_environment()
+
+    def compiled(checking):
+        return compile_pipeline(algorithm, schedule, target, [*params, *inputs], checking=checking)
+
+    def run_checked():
+        compiled(checking=True).function(*params.values(), *inputs.values(), *embedded, *outputs)
+
+    def run_fenced():
+        function = compiled(checking=False).function
+        for is_at_end in (False, True):
+            fenced = [_fence(data, is_at_end) for data in (*inputs.values(), *embedded, *outputs)]
+            function(*params.values(), *fenced)
+        for output, result in zip(outputs, fenced[-len(outputs) :], strict=True):
+            output.array[...] = result.array
+
+    runs = {
+        " when checking": run_checked,
+        "": lambda: pipeline.realize(buffers),
+        " between guard pages": run_fenced,
+    }
+    for mode, run in runs.items():
+        run()
+        for want, output, blank in zip(expected, outputs, blanks, strict=True):
+            if mismatch := compare(want, output):
+                return Outcome("failed", f"wrong value{mode}", mismatch)
+            output.array[...] = blank
+        if not all(map(np.array_equal, wholes, untouched)):
+            return Outcome("failed", f"wrote outside its outputs{mode}")
+    return Outcome("agreed")
+
+
+def _fence(data, is_at_end):
+    """A dense copy that starts or ends at a forbidden page, to catch the reads that canaries miss."""
+    page, size = mmap.PAGESIZE, data.array.nbytes
+    room = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for guard in (0, page + room):
+        _LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + guard), ctypes.c_size_t(page), 0)
+    start = page + (room - size) * is_at_end
+    array = memory[start : start + size].view(data.array.dtype).reshape(data.array.T.shape).T
+    array[...] = data.array
+    return Data(array, data.mins)
+
+
+def run_official(program):
+    """On official Halide: a failed Outcome, or else the inputs by name and the outputs."""
+    try:
+        variables = execute(program)
+        variables["pipeline"].realize(variables["buffers"])
+    except Exception as error:
+        return Outcome("failed", f"Halide: {_generalise(error)}", str(error))
+    image_param = variables["hl"].ImageParam
+    inputs = {k: _data(v.get()) for k, v in variables.items() if isinstance(v, image_param)}
+    return inputs, [_data(buffer) for buffer in variables["buffers"]]
+
+
+def check_official(program, named_inputs, outputs):
+    """Compares what official Halide computed with the reference, on the inputs it asked for."""
+    algorithm, _ = snapshot(execute(program.split("pipeline.infer_input_bounds")[0])["pipeline"])
+    images = [image.array for image in algorithm.images if image.data is None]
+    inputs = {array: named_inputs[array.name] for array in images}
+    try:
+        expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)
+    except HalideError as error:
+        return Outcome("failed", f"Halide ran, but: {_generalise(error)}", str(error))
+    for want, output in zip(expected, outputs, strict=True):
+        if mismatch := compare(want, output):
+            return Outcome("failed", "Halide: wrong value", mismatch)
+    return Outcome("agreed")
+
+
+def _data(buffer):
+    mins = tuple(buffer.dim(i).min() for i in range(buffer.dimensions()))
+    return Data(np.asarray(buffer).T, mins)
+
+
+def _expected(algorithm, inputs, params, outputs):
+    components = {function.array: len(function.types) for function in algorithm.functions}
+    owners = [array for array in algorithm.outputs for _ in range(components[array])]
+    regions = {
+        array: list(zip(output.mins, output.array.shape, strict=True))
+        for array, output in zip(owners, outputs, strict=True)
+    }
+    results = evaluate(algorithm, inputs, params, regions)
+    return [data for array in algorithm.outputs for data in results[array]]
+
+
+def _is_false_promise(program, message):
+    return any(re.search(made, program) and word in message for made, word in _PROMISES.items())
+
+
+def _generalise(error):
+    """The first line of a message, without the names and numbers of one case."""
+    line = str(error).partition("\n")[0]
+    line = re.sub(
+        r"\b(out|[fwvqr]\d+|in\d|[xyz])(\d|_\w+|\.[xyz]|\.update\(\d*\))*(?!\w)", "_", line
+    )
+    return re.sub(r"-?\d+", "N", line)[:110]
