@@ -26,7 +26,7 @@ format: .venv/installed-dev
 	npm --prefix extension run format
 
 wheel: .venv/installed-dev
-	$(BIN)/python -m build --wheel
+	$(BIN)/python -m hatchling build --target wheel
 
 system-packages:
 	bash .ci/system-packages

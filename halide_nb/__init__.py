@@ -29,6 +29,8 @@ from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import BufferDimension
 from halide_nb.language.execution import Callable
 from halide_nb.language.expr import Expr, Range, Tuple
+from halide_nb.language.externs import ExternFuncArgument, NameMangling, user_context_value
+from halide_nb.language.parameter import Parameter
 from halide_nb.language.fixed_point import (
     concat_bits,
     count_leading_zeros,

@@ -10,6 +10,11 @@ from pathlib import Path
 
 _DISTRIBUTION = "halide-nb"
 _SHIPPED_TUTORIALS = "share/halide-nb/tutorials/"
+_OFFLINE = (
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -24,11 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "lab",
         help="open the tutorials in JupyterLab",
         description="Copy the tutorials to a folder, keeping every file that is already there, and"
-        " open the first. Other options, such as --no-browser or --port=8890, go to JupyterLab.",
+        " open the first. Other options, such as --no-browser or --NAME=VALUE, go to JupyterLab.",
     )
     lab.add_argument(
         "folder", nargs="?", type=Path, default="~/halide-tutorials", help="default: %(default)s"
     )
+    lab.add_argument("--port", type=int, help="the port to listen on")
     lab.set_defaults(run=_open_lab)
 
     options, rest = parser.parse_known_args(arguments)
@@ -43,14 +49,14 @@ def _open_lab(options: argparse.Namespace, jupyter_options: Sequence[str]) -> No
     first = min(path for path in _copy_tutorials(folder) if path.suffix == ".ipynb")
     print(f"The tutorials are in {folder}", flush=True)
     os.chdir(folder)
-    command = [sys.executable, "-P", "-m", "jupyterlab", f"--ServerApp.root_dir={folder}"]
-    offline = [
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
+    settings = [
+        f"--ServerApp.root_dir={folder}",
+        f"--LabApp.default_url=/lab/tree/{first.name}",
+        "--allow-root",  # as in most containers; it still listens on loopback only, with a token
+        *([] if options.port is None else [f"--port={options.port}"]),
     ]
-    opening = f"--LabApp.default_url=/lab/tree/{first.name}"
-    os.execv(sys.executable, [*command, *offline, opening, *jupyter_options])
+    command = [sys.executable, "-Pm", "jupyterlab", *settings, *_OFFLINE, *jupyter_options]
+    os.execv(sys.executable, command)
 
 
 def _copy_tutorials(folder: Path) -> list[Path]:

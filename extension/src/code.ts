@@ -39,7 +39,7 @@ export class CodeView {
         EditorState.lineSeparator.of("\n"),
         EditorState.readOnly.of(true),
         EditorView.contentAttributes.of({ "aria-label": title, inputmode: "none" }),
-        EditorView.lineWrapping,
+        code.wraps ? EditorView.lineWrapping : [],
         code.sections ? [] : [lineNumbers(), foldGutter(), foldService.of(foldByIndentation)],
         code.jumpsTo ? this.jumpGutter() : [],
         decorations(code.lines),
@@ -135,8 +135,8 @@ export class CodeView {
   private jumpGutter() {
     return gutter({
       class: "hnb-jumps",
-      lineMarker: (_, block) => {
-        const jump = this.lines[this.indexAt(block.from)]?.jump;
+      lineMarker: ({ state }, block) => {
+        const jump = this.lines[state.doc.lineAt(block.from).number - 1]?.jump;
         return jump ? new JumpMarker(...jump) : null;
       },
       domEventHandlers: {

@@ -46,7 +46,8 @@ function draw({ state, viewport }: EditorView, lines: Line[]): DecorationSet {
       line.change ? `hnb-${line.change}` : "",
       state.field(linked).has(number - 1) ? "hnb-linked" : "",
     ];
-    const attributes = { class: classes.join(" "), style: `--indent: ${indentOf(line.text)}ch` };
+    const indent = indentOf(line.change ? ` ${line.text.slice(1)}` : line.text);
+    const attributes = { class: classes.join(" "), style: `--indent: ${indent}ch` };
     ranges.push(Decoration.line({ attributes }).range(from));
     if (line.branch) ranges.push(BRANCH.range(from + line.branch[0], from + line.branch[1]));
     for (const [start, end, kind] of line.tokens) {

@@ -9,7 +9,7 @@ import { ExplorerView } from "./view";
 interface Model {
   state: State;
   /** Panes sent before they are asked for, by "version/name". */
-  panes: Record<string, string>;
+  first_panes: Record<string, string>;
 }
 
 interface Reply {
@@ -40,7 +40,8 @@ function render({ model, el }: RenderProps<Model>): () => void {
     state: () => model.get("state"),
     onChange: (listener) => model.on("change:state", listener),
     pane: async (version, name) =>
-      model.get("panes")[`${version}/${name}`] ?? ask<string>({ kind: "pane", version, name }),
+      model.get("first_panes")[`${version}/${name}`] ??
+      ask<string>({ kind: "pane", version, name }),
     export: (version, path, replace) => ask<Exported>({ kind: "export", version, path, replace }),
   });
   return () => view.destroy();

@@ -39,6 +39,11 @@ export class Pane {
     );
   }
 
+  /** A diff is read from the top, so it lights up its lines but stays where it is. */
+  get followsSelection(): boolean {
+    return this.name !== "changes";
+  }
+
   open(host: Host, version: number): void {
     this.setOpen(true);
     if (version === this.version) return;

@@ -37,6 +37,7 @@ export interface Line {
 
 export interface Code {
   lines: Line[];
+  wraps?: boolean;
   /** The pane that jump links lead to. */
   jumpsTo?: PaneName;
   /** The statement to start at. */

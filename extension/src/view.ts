@@ -59,13 +59,14 @@ export class ExplorerView implements PaneEvents {
   }
 
   loaded(pane: Pane, focus: number | undefined): void {
-    if (this.links) pane.code?.highlight(this.links, true);
+    if (this.links) pane.code?.highlight(this.links, pane.followsSelection);
     else if (focus !== undefined) this.selected(undefined, [focus]);
   }
 
   selected(source: Pane | undefined, links: number[]): void {
     this.links = links;
-    for (const pane of this.panes) pane.code?.highlight(links, pane !== source);
+    for (const pane of this.panes)
+      pane.code?.highlight(links, pane !== source && pane.followsSelection);
   }
 
   async jumped(links: number[], destination: PaneName): Promise<void> {

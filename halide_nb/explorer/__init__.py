@@ -1,0 +1,17 @@
+"""The schedule explorer: compiles, checks and times schedules, and shows what they became.
+
+exploration   `explore`, and the history of versions           in the kernel
+binding       the user's pipeline, inputs and size, as a `problem`
+bench         takes a schedule through the warm worker
+checking      compares outputs with the reference evaluator's
+process, channel   a worker's life, and messages by shared memory
+worker, cell  run a schedule's text, compile it and time it    in the worker
+panes         text, tokens and links for the front end         `highlighting`, `pictures`
+widget, magic, page   the widget, `%%schedule`, and the HTML file
+"""
+
+from halide_nb.explorer.difference import Diff
+from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
+from halide_nb.explorer.version import Check, Version
+
+__all__ = ["Check", "Diff", "Explorer", "Version", "WrongOutputWarning", "explore"]

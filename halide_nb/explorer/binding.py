@@ -1,0 +1,131 @@
+"""Turns the arguments of `explore` into a Problem, or says what is wrong with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from halide_nb.errors import HalideError
+from halide_nb.explorer.problem import Problem, Region
+from halide_nb.generator.loading import GeneratorLike, is_generator_like, load_generator
+from halide_nb.ir.expr import Array, Const, Param, const
+from halide_nb.ir.types import I32
+from halide_nb.language.caller import describe, whole_number
+from halide_nb.language.func import Func
+from halide_nb.language.handles import handles
+from halide_nb.language.pipeline import Pipeline
+from halide_nb.language.snapshot import bound_values, identity_of, snapshot
+from halide_nb.program.algorithm import Algorithm, Data
+from halide_nb.program.naming import Names
+from halide_nb.program.schedule import Schedule
+from halide_nb.target import Target, get_jit_target_from_environment, require_jit_support
+
+Explorable: TypeAlias = Func | Pipeline | GeneratorLike
+
+
+def bind(
+    pipeline: Explorable, inputs: Mapping[Any, Any], size: Any, target: Target | str | None
+) -> tuple[Problem, Schedule]:
+    """The problem, with copies of the inputs, and the schedule that the pipeline has now."""
+    if not isinstance(inputs, Mapping):
+        raise HalideError(f"inputs must map parameters to values, and not be {describe(inputs)}.")
+    target = None if target is None else Target(target)
+    # A parameter that only some later schedule will use, as in `specialize`, is one of the inputs.
+    arguments = [key for key in inputs if not isinstance(key, str)]
+    if is_generator_like(pipeline):
+        generated = load_generator(cast("GeneratorLike", pipeline), target)
+        pipeline, target, arguments = generated.pipeline, generated.target, [*generated.inputs]
+    elif not isinstance(pipeline, Func | Pipeline):
+        wanted = "a Func, a Pipeline, a Generator or the path of one"
+        raise HalideError(f"explore takes {wanted}, not {describe(pipeline)}.")
+    target = target or get_jit_target_from_environment()
+    require_jit_support(target)
+    algorithm, schedule = snapshot(pipeline, target, arguments)
+    images, params = _values(algorithm, inputs)
+    regions = _regions(algorithm, size)
+    names = Names(algorithm)
+    problem = Problem(
+        _with_estimates(algorithm, images, params, regions),
+        tuple(images.values()),
+        tuple(params.values()),
+        tuple(regions.values()),
+        target,
+        tuple(names[identity_of(argument)] for argument in arguments),
+    )
+    return problem, schedule
+
+
+def _values(
+    algorithm: Algorithm, inputs: Mapping[Any, Any]
+) -> tuple[dict[Array, Data], dict[Param, float]]:
+    """The value of each ImageParam and each Param, in the algorithm's order."""
+    names, scratch = Names(algorithm), handles(algorithm)
+    arrays = [image.array for image in algorithm.images if image.data is None]
+    parameters: list[Array | Param] = [*arrays, *algorithm.params]
+    by_name = {p.name: p for p in reversed(parameters)} | {names[p]: p for p in parameters}
+    images, params = bound_values(algorithm)
+    for key, value in inputs.items():
+        parameter = by_name.get(key) if isinstance(key, str) else identity_of(key)
+        if parameter is None or parameter not in parameters:
+            known = ", ".join(names[p] for p in parameters) or "none"
+            raise HalideError(f"The pipeline has no input {key!r}. Its inputs are: {known}.")
+        # Setting a handle of our own checks the value, and leaves the user's as it is.
+        scratch[parameter].set(value)
+        if isinstance(parameter, Param):
+            params[parameter] = scratch[parameter]._record.value
+        else:
+            images[parameter] = scratch[parameter].get()._data
+    for array in arrays:
+        if array not in images:
+            name = names[array]
+            raise HalideError(f"The input {name} has no data. Pass inputs={{{name!r}: array}}.")
+    return {a: Data(images[a].array.copy("K"), images[a].mins) for a in arrays}, params
+
+
+def _regions(algorithm: Algorithm, size: Any) -> dict[Array, Region]:
+    outputs, names = algorithm.outputs, Names(algorithm)
+    dimensions = {function.array: len(function.vars) for function in algorithm.functions}
+    if size is None:
+        return {a: _estimated_region(algorithm, a, dimensions[a], names[a]) for a in outputs}
+    if not isinstance(size, Sequence | np.ndarray):
+        size = [size]
+    sizes = size if len(size) and isinstance(size[0], Sequence) else [size] * len(outputs)
+    if len(sizes) != len(outputs):
+        raise HalideError(f"The pipeline has {len(outputs)} outputs, but size has {len(sizes)}.")
+    regions = {}
+    for array, extents in zip(outputs, sizes, strict=True):
+        regions[array] = tuple((0, whole_number(extent, "Each size")) for extent in extents)
+        if len(extents) != dimensions[array] or not all(0 < e <= I32.highest for e in extents):
+            raise HalideError(
+                f"{names[array]} has {dimensions[array]} dimensions, and needs a positive 32-bit "
+                f"size for each, but size is {tuple(extents)}."
+            )
+    return regions
+
+
+def _estimated_region(algorithm: Algorithm, array: Array, dimensions: int, name: str) -> Region:
+    region = []
+    for dimension in range(dimensions):
+        match algorithm.region_estimates.get(array, {}).get(dimension):
+            case (Const(value=least), Const(value=extent)):
+                region.append((int(least), int(extent)))
+            case _:
+                raise HalideError(f"{name} has no estimates, so explore needs size=(width, ...).")
+    return tuple(region)
+
+
+def _with_estimates(
+    algorithm: Algorithm,
+    images: Mapping[Array, Data],
+    params: Mapping[Param, float],
+    regions: Mapping[Array, Region],
+) -> Algorithm:
+    """What was explored is typical, unless the user has said otherwise. Exports carry it."""
+    shapes = {a: tuple(zip(data.mins, data.array.shape, strict=True)) for a, data in images.items()}
+    estimates = dict(algorithm.region_estimates)
+    for array, region in {**shapes, **regions}.items():
+        explored = enumerate((const(I32, least), const(I32, extent)) for least, extent in region)
+        estimates[array] = {**dict(explored), **estimates.get(array, {})}
+    param_estimates = {**params, **algorithm.param_estimates}
+    return replace(algorithm, region_estimates=estimates, param_estimates=param_estimates)

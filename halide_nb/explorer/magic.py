@@ -1,0 +1,117 @@
+"""The `%%schedule` cell magic."""
+
+import ast
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.display import display
+
+import halide_nb as hl
+from halide_nb.errors import HalideError
+from halide_nb.explorer.cell import free_names
+from halide_nb.explorer.exploration import Explorer
+from halide_nb.explorer.widget import ExplorerWidget
+from halide_nb.language.handles import handles
+from halide_nb.language.snapshot import identity_of
+from halide_nb.program.algorithm import Algorithm
+
+
+def register() -> None:
+    """Give `%%schedule` to the running IPython, if there is one."""
+    if InteractiveShell.initialized():
+        _magic_of(InteractiveShell.instance())
+
+
+@cache
+def _magic_of(shell: InteractiveShell) -> "_ScheduleMagic":
+    return _ScheduleMagic(shell)
+
+
+class _ScheduleMagic:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._running_cell: str | None = None
+        self._widgets: dict[str, ExplorerWidget] = {}  # by cell
+        shell.events.register("pre_run_cell", self._start_cell)
+        shell.register_magic_function(self.schedule, "cell")
+
+    def _start_cell(self, info: ExecutionInfo) -> None:
+        self._running_cell = info.cell_id
+
+    def schedule(self, line: str, cell: str) -> None:
+        """Compile, check and time a schedule, and show the result.
+
+            %%schedule ex
+            out.split(y, yo, yi, 32).parallel(yo).vectorize(x, 16)
+
+        `ex` came from `hl.explore`. The cell is the whole schedule, and starts from the bare
+        algorithm. It sees the pipeline's Funcs, inputs and Vars, `hl`, `target`, and the notebook's
+        numbers. New loops need no declaration.
+        """
+        explorer = self._explorer(line.partition("#")[0].strip())
+        borrowed = _borrowed(cell, self._shell.user_ns, explorer.problem.algorithm)
+        try:
+            # Either way, the lines keep the numbers that they have in the cell.
+            explorer.schedule(borrowed + cell, first_line=1 if borrowed else 2)
+        except HalideError as error:
+            self._show(explorer)
+            # The widget has the whole message, and the kernel's stack is no part of the story.
+            summary = f"{type(error).__name__}: {error}".splitlines()[:1]
+            error._render_traceback_ = lambda: summary  # type: ignore[attr-defined]
+            raise
+        self._show(explorer)
+
+    def _explorer(self, name: str) -> Explorer:
+        if not name:
+            raise UsageError("Name the explorer, as in: %%schedule ex")
+        explorer = self._shell.user_ns.get(name)
+        if not isinstance(explorer, Explorer):
+            raise UsageError(f"{name} is not an explorer. Make one with: {name} = hl.explore(...)")
+        return explorer
+
+    def _show(self, explorer: Explorer) -> None:
+        widget = ExplorerWidget(explorer, is_live=False)
+        display(widget)  # type: ignore[no-untyped-call]
+        if self._running_cell:
+            # Running the cell has cleared its last widget from view, but not from memory.
+            if self._running_cell in self._widgets:
+                self._widgets[self._running_cell].close()
+            self._widgets[self._running_cell] = widget
+
+
+def _borrowed(cell: str, notebook: Mapping[str, Any], algorithm: Algorithm) -> str:
+    """A line that defines what the cell takes from the notebook, so that the text stands alone.
+
+    That is numbers, and the notebook's own names for the pipeline's parts.
+    """
+    try:
+        used = {name.id for name in free_names(ast.parse(cell))}
+    except SyntaxError:
+        return ""  # running it reports this
+    parts = handles(algorithm).namespace
+    part_names = {_identity(handle): name for name, handle in parts.items()}
+    spellings = {}
+    for name in sorted(used & notebook.keys()):
+        value = notebook[name]
+        if isinstance(value, int | float | np.number) and name not in parts:
+            spellings[name] = str(value)
+        elif (part := part_names.get(_identity(value), name)) != name:
+            spellings[name] = part
+    if not spellings:
+        return ""
+    return f"{', '.join(spellings)} = {', '.join(spellings.values())}  # from the notebook\n"
+
+
+def _identity(value: object) -> object:
+    match value:
+        case hl.Var():
+            return value._node
+        case hl.RDom() if value.defined():
+            return value._domain.dims
+        case hl.Func() | hl.ImageParam() | hl.Param():
+            return identity_of(value)
+    return None

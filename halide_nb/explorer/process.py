@@ -1,0 +1,94 @@
+"""The kernel's handle on a worker process, which it can pause, time out and kill."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from multiprocessing import Pipe
+from typing import Any
+
+from halide_nb.errors import HalideError
+from halide_nb.explorer import channel
+
+_LONGEST_PRINTOUT = 10_000
+
+
+class WorkerProcess:
+    """Runs the methods of `worker.Worker`. It ends with this object, or with this process."""
+
+    def __init__(self) -> None:
+        self._connection, theirs = Pipe()
+        self._printout = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-uPm", "halide_nb.explorer.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,  # never written: the worker leaves when it closes
+                stdout=self._printout,
+                stderr=self._printout,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                # Ctrl-C misses a group of its own, and the system ends one that is left paused.
+                process_group=0,
+            )
+        self.close = weakref.finalize(self, _end, self._process, self._connection, self._printout)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str, *arguments: object, deadline: float) -> Any:
+        """What a method returns or raises. If anything cuts the wait short, the worker is killed.
+
+        Raises TimeoutError at `deadline`, by `time.monotonic`, and WorkerCrashError if it dies.
+        """
+        try:
+            channel.send(self._connection, (method, arguments))
+            if not self._connection.poll(max(0, deadline - time.monotonic())):
+                raise TimeoutError
+            value, error = channel.receive(self._connection)
+        except (EOFError, ConnectionError):
+            raise WorkerCrashError(_cause_of_death(self._process.wait())) from None
+        except BaseException:
+            self.kill()
+            raise
+        if error:
+            raise error
+        return value
+
+    def take_printout(self) -> str:
+        """What the worker has printed since the last time, cut to a readable length."""
+        length = self._printout.seek(0, os.SEEK_END)
+        self._printout.seek(0)
+        text = self._printout.read(_LONGEST_PRINTOUT).decode(errors="replace")
+        self._printout.truncate(0)
+        return text if length <= _LONGEST_PRINTOUT else f"{text}\n... of {length:,} bytes\n"
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def pause(self) -> None:
+        self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+
+
+class WorkerCrashError(HalideError):
+    """The worker process died."""
+
+
+def _cause_of_death(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "it was killed, perhaps for lack of memory"
+    return str(signal.strsignal(-status)).lower() if status < 0 else f"exit status {status}"
+
+
+def _end(process: subprocess.Popen[bytes], *files: Any) -> None:
+    process.kill()
+    process.communicate()
+    for file in files:
+        file.close()

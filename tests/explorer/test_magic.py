@@ -1,0 +1,59 @@
+import pytest
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+
+import halide_nb as hl
+
+NOTEBOOK = """
+import halide_nb as hl
+column = hl.Var()
+g, f = hl.Func(), hl.Func()
+f[column] = column * 3
+g[column] = f[column] + f[column + 1]
+lanes = 4
+ex = hl.explore(g, size=[64])
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance()
+    shell.run_cell(NOTEBOOK).raise_error()
+    yield shell
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+def test_a_cell_sees_the_notebooks_numbers_and_names_but_its_text_stands_alone(shell, capsys):
+    cell = "%%schedule ex\ng.vectorize(column, lanes)\nf.compute_root()"
+    shell.run_cell(cell).raise_error()
+    ex = shell.user_ns["ex"]
+
+    assert "version 1" in capsys.readouterr().out
+    assert "allocate" in ex.history[1].stmt
+    assert "4  # from the notebook\n" in ex.history[1].schedule
+    assert ex.schedule(ex.history[1].schedule).stmt == ex.history[1].stmt
+
+
+@pytest.mark.parametrize("second_line", ["pass", "g.vectorize(column, lanes)"])
+def test_an_error_has_the_cells_line_and_no_stack(shell, capsys, second_line):
+    result = shell.run_cell(f"%%schedule ex\n{second_line}\nnothing.compute_root()")
+
+    assert isinstance(result.error_in_exec, hl.ScheduleError)
+    shown = capsys.readouterr().out
+    assert "line 3:  nothing.compute_root()" in shown
+    assert "Traceback" not in shown
+
+
+@pytest.mark.parametrize(("line", "message"), [("", "Name the explorer"), ("g", "not an explorer")])
+def test_the_explorer_must_be_named(shell, line, message):
+    with pytest.raises(UsageError, match=message):
+        shell.run_cell_magic("schedule", line, "pass")
+
+
+def test_running_a_cell_again_frees_its_last_widget(shell):
+    for _ in range(3):
+        shell.run_cell("%%schedule ex\npass", cell_id="same").raise_error()
+
+    assert len(shell.user_ns["ex"].observers) == 1
