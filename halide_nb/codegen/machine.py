@@ -12,8 +12,16 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from halide_nb.errors import InternalError
-from halide_nb.target import Target, TargetArch, TargetFeature, TargetOS, TargetProcessorTune
+from halide_nb.errors import HalideError, InternalError
+from halide_nb.target import (
+    Target,
+    TargetArch,
+    TargetFeature,
+    TargetOS,
+    TargetProcessorTune,
+    get_host_target,
+    require_codegen_support,
+)
 from halide_nb.target.features import INSTRUCTIONS, instructions_of
 
 llvm.initialize_all_targets()
@@ -77,6 +85,8 @@ def emit_assembly(llvm_text: str, target: Target, effort: Effort) -> str:
 
 def assemble(assembly: str, target: Target) -> bytes:
     """The second half of `compile_module`, for the host's architecture: make the object file."""
+    if target.arch is not get_host_target().arch:  # LLVM would abort the process.
+        raise HalideError(f"Cannot make an object file for {target} on another architecture.")
     escaped = assembly.replace("\\", "\\5C").replace('"', "\\22")
     text = f'{module_header(target)}module asm "{escaped}"'
     with llvm.create_context() as context, _parse(text, context) as module:
@@ -107,12 +117,14 @@ def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
 
 
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    # A PassBuilder cannot be used twice: a run leaves it with callbacks into freed memory.
     with llvm.PipelineTuningOptions() as options, llvm.PassBuilder(machine, options) as builder:
         _passes().run(module, builder)
 
 
 @cache
 def _passes() -> llvm.ModulePassManager:
+    """Made once, because llvmlite never frees a pass manager."""
     passes = llvm.ModulePassManager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
@@ -121,6 +133,7 @@ def _passes() -> llvm.ModulePassManager:
 
 @lru_cache(maxsize=64)
 def _describe(target: Target) -> _Machine:
+    require_codegen_support(target)
     enabled = [f"+{name}" for name in sorted(instructions_of(target.arch, target.features))]
     triple = _TRIPLES[target.arch, target.os]
     if target.arch is TargetArch.ARM:

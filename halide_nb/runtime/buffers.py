@@ -54,7 +54,9 @@ def dtype_of(type: Type) -> np.dtype[Any]:
         return np.dtype(ml_dtypes.bfloat16)
     if type.is_bool:
         return np.dtype(np.bool_)
-    return np.dtype(f"{'f' if type.is_float else 'i' if type.is_signed else 'u'}{type.bytes}")
+    family = "float" if type.is_float else "int" if type.is_signed else "uint"
+    dtype: np.dtype[Any] = np.dtype(f"{family}{type.bits}")
+    return dtype
 
 
 def write_type(struct: HalideType, type: Type) -> None:
@@ -97,7 +99,7 @@ def view(buffer: HalideBuffer) -> Data:
     array: Any = np.ndarray(
         shape=[dim.extent for dim in dims],
         dtype=dtype,
-        buffer=(ctypes.c_char * size).from_address(buffer.host - before),
+        buffer=memoryview((ctypes.c_char * size).from_address(buffer.host - before)),
         offset=before,
         strides=[dim.stride * dtype.itemsize for dim in dims],
     )

@@ -28,7 +28,7 @@ SHARDS = 256
 
 _HEADER = struct.Struct("<IQ")  # the checksum of the rest, and the length of the object
 _OUR_FILES = re.compile(r"[0-9a-f]{40}(\.\w+\.part)?")
-_DISK_BLOCK = 4096
+_LEAST_COST = 16 << 10  # Small files count as this, so that no shard takes long to list.
 # All that decides what code a key stands for.
 _COMPILER_PACKAGES = ("target", "ir", "algebra", "program", "lowering", "codegen", "runtime")
 
@@ -40,7 +40,7 @@ def directory() -> Path:
 
 @cache
 def fingerprint() -> str:
-    """A digest of the compiler's source and of LLVM's version. `load` and `store` add it to keys."""
+    """A digest of the compiler's source and of LLVM's version, which is added to every key."""
     digest = hashlib.sha256(f"{llvmlite.__version__} {llvm.llvm_version_info}".encode())
     root = Path(__file__).parent.parent
     for package in _COMPILER_PACKAGES:
@@ -74,7 +74,7 @@ def store(key: str, code: MachineCode) -> None:
     """Keep `code` under `key`. A folder that cannot be written only makes later loads miss."""
     path = _path_of(key)
     body = _HEADER.pack(0, len(code.object))[4:] + code.object + code.assembly.encode()
-    if len(body) > MAX_BYTES // 16:
+    if len(body) + _HEADER.size > MAX_BYTES // SHARDS:
         return
     with suppress(OSError):
         for folder in (path.parent.parent, path.parent):
@@ -104,6 +104,6 @@ def _trim(shard: Path, limit: int) -> None:
     files.sort(key=lambda file: file[0].st_mtime_ns, reverse=True)
     total = 0
     for status, path in files:
-        total += max(status.st_size, _DISK_BLOCK)
+        total += max(status.st_size, _LEAST_COST)
         if total > limit:
             os.unlink(path)

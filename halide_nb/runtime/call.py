@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from halide_nb.errors import HalideError
-from halide_nb.ir.types import Type, TypeCode
+from halide_nb.ir.types import BF16, F16, F32, F64, Type, TypeCode
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import (
     Dimension,
@@ -28,10 +28,10 @@ from halide_nb.runtime.buffers import (
     write_type,
 )
 from halide_nb.runtime.library import runtime_symbols
-from halide_nb.runtime.native import entry
+from halide_nb.runtime.native import entry, floats
 from halide_nb.runtime.native.cpython import METH_FASTCALL, PyMethodDef
 from halide_nb.runtime.native.dialect import size_of
-from halide_nb.runtime.report import TraceCallback, deliver
+from halide_nb.runtime.report import Report, TraceCallback, deliver
 
 __all__ = ["Dimension", "NativeFunction", "Slot"]
 
@@ -46,6 +46,12 @@ _KNOWN_OBJECTS = {
     "data_name": "_data",
     "array_name": "array",
     "mins_name": "mins",
+}
+_FLOAT_FORMATS = {
+    F16: floats.FLOAT16,
+    BF16: floats.BFLOAT16,
+    F32: floats.FLOAT32,
+    F64: floats.FLOAT64,
 }
 _METHOD_NAME = ctypes.create_string_buffer(b"pipeline")
 _new_builtin = ctypes.PYFUNCTYPE(
@@ -114,7 +120,7 @@ class NativeFunction:
             converted[index], last_converted = convert(slot, values[index]), index
             outcome = self._enter(*converted)
         if outcome is not None:
-            deliver(*outcome, trace)
+            deliver(Report(*outcome), trace)
 
     def _count_error(self, given: int) -> HalideError:
         names = ", ".join(slot.name for slot in self.slots)
@@ -151,6 +157,7 @@ def _bind(entry_address: int, slots: Sequence[Slot]) -> Callable[..., Any]:
         write_type(parameter.type, slot.type)
         parameter.dimensions = -1 if slot.dimensions is None else slot.dimensions
         parameter.is_output = slot.is_output
+        parameter.float_format = _FLOAT_FORMATS.get(slot.type, 0)
         parameter.dtype = id(dtype_of(slot.type))
     enter: Callable[..., Any] = _new_builtin(method, memory, None)
     return enter

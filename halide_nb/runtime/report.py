@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,16 @@ _RECORD = struct.Struct("=5iBBH4i")  # journal.Record, read in one step
 _exceptions: dict[int, BaseException] = {}
 
 
+class Report(NamedTuple):
+    """What `halide_nb_enter` returns after a call that was not a silent success."""
+
+    result: int
+    error: bytes | None
+    records: bytes
+    has_overflowed: int
+    call: int  # the address that its journal had
+
+
 def fail_current_call(exception: BaseException) -> None:
     """From a Python extern: have the call that this thread works for raise `exception`."""
     if call := native(journal.halide_nb_current_journal)():
@@ -36,15 +47,9 @@ def current_call_has_failed() -> bool:
     return bool(_exceptions) and native(journal.halide_nb_current_journal)() in _exceptions
 
 
-def deliver(
-    result: int,
-    error: bytes | None,
-    records: bytes,
-    has_overflowed: int,
-    call: int,
-    trace: TraceCallback | None,
-) -> None:
-    """Print or trace the records in the order that they were made, then raise if the call failed."""
+def deliver(report: Report, trace: TraceCallback | None) -> None:
+    """Print or trace the records in order, then raise if the call failed."""
+    result, error, records, has_overflowed, call = report
     exception = _exceptions.pop(call, None)
     lines = []
     for record in _read(records):

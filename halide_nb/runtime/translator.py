@@ -246,8 +246,8 @@ class _Body:
         self._lines.append(f"store {atomic}{value}, ptr {place.pointer}{ordering}")
 
     def _atomicity(self, place: _Place) -> tuple[str, str]:
-        if scalar_of(place.kind).is_atomic:
-            return "atomic ", f" seq_cst, align {_bits(place.kind) // 8}"
+        if ordering := scalar_of(place.kind).ordering:
+            return "atomic ", f" {ordering}, align {_bits(place.kind) // 8}"
         return "", ""
 
     def _assign(self, target: ast.expr, word: _Word) -> None:
@@ -351,8 +351,8 @@ class _Body:
         match self._global(node):
             case int(constant):
                 return _Word(str(int(constant)))
-            case Static(struct) as variable:
-                return self._address(self._module.symbol(variable), struct)
+            case Static() as variable:
+                return self._address(self._module.symbol(variable), variable.struct)
             case function if inspect.isfunction(function):
                 return self._address(self._module.symbol(function))
         match node:

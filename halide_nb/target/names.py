@@ -91,7 +91,7 @@ class TargetFeature(Enum):
     LargeBuffers = "large_buffers"
     HexagonDma = "hexagon_dma"
     HVX_128 = "hvx"
-    HVX = "hvx"
+    HVX = HVX_128
     HVX_v62 = "hvx_v62"
     HVX_v65 = "hvx_v65"
     HVX_v66 = "hvx_v66"

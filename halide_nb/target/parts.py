@@ -36,7 +36,8 @@ class Parts(NamedTuple):
 
 def _switch_words() -> dict[str, tuple[frozenset[TargetFeature], bool]]:
     """Each word that turns features on or off. Every one has an opposite, with or without `no_`."""
-    names = {f.value: frozenset({f}) for f in _F if f is not _F.FeatureEnd}
+    names = {feature.value: frozenset({feature}) for feature in _F}
+    del names[_F.FeatureEnd.value]
     names |= {"trace_all": TRACE_ALL, "hvx_128": names["hvx"]}
     words = {
         "enable_llvm_loop_opt": (names["llvm_loop_opts"], True),

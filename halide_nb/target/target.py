@@ -112,7 +112,8 @@ class Target:
                 if reason := misplaced_feature(self._parts):
                     raise HalideError(f"{self} is not a target: {reason}")
             case (TargetOS(), TargetArch(), int(), *rest) if len(rest) < 2:
-                self._parts = Target(*args[:3], TargetProcessorTune.TuneGeneric, *rest)._parts
+                generic = TargetProcessorTune.TuneGeneric
+                self._parts = Target(args[0], args[1], args[2], generic, *rest)._parts
             case _:
                 raise TypeError(
                     f"Target takes a string, or (os, arch, bits[, tune][, features]), not {args}."

@@ -198,5 +198,5 @@ def test_the_default_follows_affinity_and_a_bad_setting_is_refused():
     error, threads = run_python(script, HL_NUM_THREADS="four").splitlines()
     assert error.startswith("HL_NUM_THREADS is 'four', but must be a number")
     assert threads == "1"
-    with pytest.raises(HalideError, match="from 0 to 256"):
+    with pytest.raises(HalideError, match="from 0 to 1024"):
         set_num_threads(-1)

@@ -44,6 +44,7 @@ class Partner(Struct):
     task: Task
     context: Ptr
     closure: Ptr
+    call: Ptr
     result: I32
     next: Partner
 
@@ -68,6 +69,7 @@ def halide_nb_fork(context: Ptr, first: Task, second: Task, closure: Ptr) -> I32
     partner.task = first
     partner.context = context
     partner.closure = closure
+    partner.call = this_thread().call
     _set_busy(partner, 1)
     result = second(context, 0, closure)
     _await_busy(partner, 0)
@@ -131,7 +133,7 @@ def _serve(address: Ptr) -> Ptr:
     partner = Partner(address)
     while True:
         _await_busy(partner, 1)
-        this_thread().context = partner.context
+        this_thread().call = partner.call
         partner.result = partner.task(partner.context, 0, partner.closure)
         _set_busy(partner, 0)
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import ctypes
 import inspect
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, cast, get_args, get_origin
@@ -26,7 +27,7 @@ class Scalar:
 
     llvm: str
     ctype: Any
-    is_atomic: bool = False  # Reads and writes are then sequentially consistent.
+    ordering: str = ""  # If reads and writes are atomic, LLVM's name for how they are ordered.
 
 
 U8 = Annotated[int, Scalar("i8", ctypes.c_uint8)]
@@ -35,8 +36,10 @@ I32 = Annotated[int, Scalar("i32", ctypes.c_int32)]
 I64 = Annotated[int, Scalar("i64", ctypes.c_int64)]
 Bool = Annotated[bool, Scalar("i8", ctypes.c_uint8)]
 Ptr = Annotated[int, Scalar("ptr", ctypes.c_ssize_t)]
-Atomic32 = Annotated[int, Scalar("i32", ctypes.c_int32, is_atomic=True)]
-Atomic64 = Annotated[int, Scalar("i64", ctypes.c_int64, is_atomic=True)]
+Atomic32 = Annotated[int, Scalar("i32", ctypes.c_int32, "seq_cst")]
+Atomic64 = Annotated[int, Scalar("i64", ctypes.c_int64, "seq_cst")]
+Relaxed32 = Annotated[int, Scalar("i32", ctypes.c_int32, "monotonic")]
+Relaxed64 = Annotated[int, Scalar("i64", ctypes.c_int64, "monotonic")]
 HalfBits = Annotated[int, Scalar("half", ctypes.c_uint16)]
 FloatBits = Annotated[int, Scalar("float", ctypes.c_uint32)]
 DoubleBits = Annotated[int, Scalar("double", ctypes.c_int64)]
@@ -100,12 +103,16 @@ def scalar_of(kind: Any) -> Scalar:
     return cast(Scalar, get_args(kind if get_origin(kind) is Annotated else Ptr)[1])
 
 
-@cache
 def layout_of(struct: type[Struct]) -> Layout:
-    """Place the fields as a C compiler would."""
+    """The fields, placed as a C compiler would place them."""
+    return _layout_of(cast(Hashable, struct))
+
+
+@cache
+def _layout_of(struct: type[Struct]) -> Layout:
     fields, end, widest = {}, 0, struct.alignment
     for name, kind in inspect.get_annotations(struct, eval_str=True).items():
-        is_inline = get_origin(kind) is Annotated and isinstance(get_args(kind)[1], Inline)
+        is_inline = any(isinstance(note, Inline) for note in get_args(kind))
         if is_inline:
             kind, inline = get_args(kind)
             size, alignment = size_of(kind) * inline.count, layout_of(kind).alignment

@@ -42,7 +42,7 @@ from halide_nb.runtime.native.dialect import (
     stack,
     text,
 )
-from halide_nb.runtime.native.floats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, convert
+from halide_nb.runtime.native.floats import FLOAT64, convert
 from halide_nb.runtime.native.journal import Journal
 from halide_nb.runtime.native.libc import Word, free, memcpy
 from halide_nb.runtime.native.threads import this_thread
@@ -50,7 +50,7 @@ from halide_nb.runtime.native.threads import this_thread
 # Why an argument was not taken.
 COUNT, KIND, RANGE, DTYPE, DIMENSIONS, READ_ONLY, MISALIGNED, TOO_LARGE = range(1, 9)
 
-_INT, _FLOAT, _BFLOAT = TypeCode.INT, TypeCode.FLOAT, TypeCode.BFLOAT
+_INT = TypeCode.INT
 _INT32_MAX = 2**31 - 1
 
 
@@ -73,6 +73,7 @@ class Parameter(Struct):
     type: Annotated[HalideType, Inline()]
     dimensions: I32  # -1 for a scalar
     is_output: I32
+    float_format: I32  # 0 for an integer
     dtype: Ptr
 
 
@@ -95,7 +96,7 @@ def halide_nb_enter(prototype_bytes: Ptr, values: Word, count: I64) -> Ptr:
     """A METH_FASTCALL function, whose `self` is a bytearray that holds a Prototype.
 
     Returns None after a silent success; (problem, index) if an argument was not taken; or else
-    (result, error, records, has_overflowed, journal's address).
+    the fields of a `runtime.report.Report`.
     """
     prototype = Prototype(PyByteArray_AsString(prototype_bytes))
     if count != prototype.count:
@@ -133,12 +134,12 @@ def halide_nb_enter(prototype_bytes: Ptr, values: Word, count: I64) -> Ptr:
 def _run(prototype: Prototype, argv: Word) -> Ptr:
     journal = stack(Journal)
     thread = this_thread()
-    outer = thread.context  # A Python extern may itself call a pipeline.
-    thread.context = journal
+    outer = thread.call  # A Python extern may itself call a pipeline.
+    thread.call = journal
     python = PyEval_SaveThread()
     result = prototype.entry(journal, argv)
     PyEval_RestoreThread(python)
-    thread.context = outer
+    thread.call = outer
     if not (result or journal.error or journal.records or journal.has_overflowed):
         return Py_BuildValue(text(""))
     outcome = Py_BuildValue(
@@ -155,20 +156,16 @@ def _run(prototype: Prototype, argv: Word) -> Ptr:
 
 
 def _take_scalar(argument: Argument, parameter: Parameter, value: PyObject, known: Known) -> I32:
-    code = parameter.type.code
     bits = parameter.type.bits
     is_integer = value.type == known.int_type or value.type == known.bool_type
-    if code == _FLOAT or code == _BFLOAT:
+    if parameter.float_format:
         if not is_integer and value.type != known.float_type:
             return KIND
-        argument.scalar = PyFloat_AsDouble(value)
-        if bits < 64:
-            format = FLOAT32 if bits == 32 else FLOAT16 if code == _FLOAT else BFLOAT16
-            argument.scalar = convert(argument.scalar, FLOAT64, format)
+        argument.scalar = convert(PyFloat_AsDouble(value), FLOAT64, parameter.float_format)
         excess = 0
     elif not is_integer:
         return KIND
-    elif code == _INT:
+    elif parameter.type.code == _INT:
         argument.scalar = PyLong_AsLongLong(value)
         excess = (argument.scalar ^ argument.scalar >> 63) >> (bits - 1)
     else:

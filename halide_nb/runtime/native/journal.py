@@ -68,7 +68,7 @@ def halide_nb_current_journal() -> Journal:
 
     Handlers ask for it rather than trust their argument, which an extern function may leave null.
     """
-    return Journal(this_thread().context)
+    return Journal(this_thread().call)
 
 
 def halide_trace(context: Ptr, event: HalideTraceEvent) -> I32:

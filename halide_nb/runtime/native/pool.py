@@ -15,10 +15,11 @@ from halide_nb.runtime.native.dialect import (
     I32,
     I64,
     Atomic32,
-    Atomic64,
     Bool,
     Inline,
     Ptr,
+    Relaxed32,
+    Relaxed64,
     Struct,
     address_of,
     compare_exchange,
@@ -48,7 +49,7 @@ from halide_nb.runtime.native.waiting import (
     restart,
 )
 
-MAX_THREADS = 256
+MAX_THREADS = 1024
 MAX_LOOPS = 64  # Further loops that run at the same time are serial.
 
 # A Loop's state is these flags plus a HELPER for each thread that has joined it.
@@ -57,7 +58,7 @@ _OWNED, _OPEN, _HELPER = 1, 2, 4
 
 class Share(Struct):
     alignment = 64
-    next: Atomic64
+    next: Relaxed64
     end: I64
 
 
@@ -66,13 +67,14 @@ class Loop(Struct):
 
     alignment = 64
     state: Atomic32
-    result: Atomic32
-    enclosing: Atomic64  # A bit for this loop and for each one that it is inside.
+    result: Relaxed32
+    enclosing: Relaxed64  # A bit for this loop and for each one that it is inside.
     task: Task
     context: Ptr
     closure: Ptr
     shares: Share
     share_count: I64
+    call: Ptr
 
 
 class Pool(Struct):
@@ -122,6 +124,7 @@ def halide_do_par_for(context: Ptr, task: Task, first: I32, extent: I32, closure
     loop.closure = closure
     loop.shares = shares
     loop.share_count = share_count
+    loop.call = thread.call
     loop.result = 0
     loop.enclosing = thread.enclosing | 1 << index
     loop.state = _OWNED | _OPEN
@@ -223,13 +226,13 @@ def _help(thread: Thread, inside: I64, seat: I64) -> Bool:
 
 def _work_on(loop: Loop, thread: Thread, seat: I64) -> None:
     """Run the loop's tasks until none is left to begin, then close it to newcomers."""
-    outer_context = thread.context
+    outer_call = thread.call
     outer_loops = thread.enclosing
-    thread.context = loop.context
+    thread.call = loop.call
     thread.enclosing = loop.enclosing
     for turn in range(loop.share_count):
         _drain(loop, loop.shares[(seat + turn) % loop.share_count])
-    thread.context = outer_context
+    thread.call = outer_call
     thread.enclosing = outer_loops
     if loop.state & _OPEN:
         fetch_and(loop.state, ~_OPEN)

@@ -18,7 +18,7 @@ Task = Callable[[Ptr, I32, Ptr], I32]  # (user context, index, closure) to 0 or 
 
 
 class Thread(Struct):
-    context: Ptr  # The user context of the call that it works for.
+    call: Ptr  # The journal of the call from Python that it works for, or null.
     enclosing: I64  # A bit for each of the pool's loops that it is inside.
     blocks: Annotated[Bins, Inline()]
 

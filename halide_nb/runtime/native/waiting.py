@@ -22,7 +22,8 @@ from halide_nb.runtime.native.dialect import (
 from halide_nb.runtime.native.libc import sched_yield
 from halide_nb.runtime.native.system import monotonic_nanoseconds, sleep_while_equal, wake_all
 
-SPINS_PER_YIELD = 128
+SPINS_PER_YIELD = 32
+PAUSES_PER_SPIN = 8  # Looking more often only takes the cache line from the thread that writes it.
 AWAKE_NANOSECONDS = 500_000
 
 
@@ -49,7 +50,8 @@ def idle(wait: Wait, signal: Signal) -> None:
         return
     wait.spins += 1
     if wait.spins % SPINS_PER_YIELD:
-        pause()
+        for _ in range(PAUSES_PER_SPIN):
+            pause()
     elif wait.spins == SPINS_PER_YIELD:
         wait.bedtime = monotonic_nanoseconds() + AWAKE_NANOSECONDS
     elif monotonic_nanoseconds() < wait.bedtime:
