@@ -48,14 +48,12 @@ class RawBuffer(Memory):
 @cache
 def dtype_of(type: Type) -> np.dtype[Any]:
     """NumPy's type for the elements of a buffer. A handle is an unsigned 64-bit integer."""
+    scalar: Any = f"uint{type.bits}" if type.code is TypeCode.HANDLE else str(type.with_lanes(1))
     if type.code is TypeCode.BFLOAT:
         import ml_dtypes  # Slow to load, and seldom needed.
 
-        return np.dtype(ml_dtypes.bfloat16)
-    if type.is_bool:
-        return np.dtype(np.bool_)
-    family = "float" if type.is_float else "int" if type.is_signed else "uint"
-    dtype: np.dtype[Any] = np.dtype(f"{family}{type.bits}")
+        scalar = ml_dtypes.bfloat16
+    dtype: np.dtype[Any] = np.dtype(scalar)
     return dtype
 
 
