@@ -6,6 +6,7 @@
 # ruff: noqa: F401 - every name here is imported for users
 # mypy: implicit-reexport
 
+import importlib as _importlib
 import typing as _typing
 
 from halide_nb.errors import HalideError, ScheduleError
@@ -25,12 +26,12 @@ from halide_nb.generator.registry import alias, create_callable_from_generator, 
 from halide_nb.ir.kinds import MemoryType, Partition
 from halide_nb.language import boundary_conditions as BoundaryConditions  # noqa: N812
 from halide_nb.language.arguments import Argument, ArgumentEstimates, ArgumentKind
+from halide_nb.language.autodiff import Derivative, propagate_adjoints
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import BufferDimension
 from halide_nb.language.execution import Callable
 from halide_nb.language.expr import Expr, Range, Tuple
 from halide_nb.language.externs import ExternFuncArgument, NameMangling, user_context_value
-from halide_nb.language.parameter import Parameter
 from halide_nb.language.fixed_point import (
     concat_bits,
     count_leading_zeros,
@@ -145,6 +146,7 @@ from halide_nb.language.operators import (
     u64_sat,
 )
 from halide_nb.language.param import Param
+from halide_nb.language.parameter import Parameter
 from halide_nb.language.pipeline import Pipeline, evaluate
 from halide_nb.language.placement import EvictionKey
 from halide_nb.language.random_numbers import random_float, random_int, random_uint
@@ -181,13 +183,36 @@ _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
 
 if _typing.TYPE_CHECKING:
+    from halide_nb import imageio
     from halide_nb.explorer import explore
+    from halide_nb.runtime.externs import ExternBuffer
+    from halide_nb.runtime.settings import (
+        get_num_threads,
+        memoization_cache_clear,
+        memoization_cache_evict,
+        memoization_cache_set_size,
+        set_num_threads,
+        set_scratch_cap,
+    )
 else:
+    _SLOW_TO_IMPORT = {
+        "explore": "explorer",
+        "ExternBuffer": "runtime.externs",
+        "get_num_threads": "runtime.settings",
+        "memoization_cache_clear": "runtime.settings",
+        "memoization_cache_evict": "runtime.settings",
+        "memoization_cache_set_size": "runtime.settings",
+        "set_num_threads": "runtime.settings",
+        "set_scratch_cap": "runtime.settings",
+    }
 
     def __getattr__(name: str) -> object:
-        """The explorer loads on first use, so that a script does not wait for it."""
-        if name != "explore":
+        """What needs Jupyter, LLVM or imageio loads on first use, so that import is quick."""
+        if name == "imageio":
+            return _importlib.import_module("halide_nb.imageio")
+        if name not in _SLOW_TO_IMPORT:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from halide_nb.explorer import explore
+        return getattr(_importlib.import_module(f"halide_nb.{_SLOW_TO_IMPORT[name]}"), name)
 
-        return explore
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SLOW_TO_IMPORT, "imageio"})

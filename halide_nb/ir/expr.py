@@ -17,11 +17,10 @@ from __future__ import annotations
 import itertools
 import struct
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from enum import IntEnum
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
-import ml_dtypes
 import numpy as np
 
 from halide_nb.ir.ops import Op
@@ -304,7 +303,19 @@ class _InternTable:
 
 _table = _InternTable()
 _find, _add = _table.find, _table.add
-_NARROW_FLOATS = {F32: np.float32, F16: np.float16, BF16: ml_dtypes.bfloat16}
+
+
+def _bfloat16(value: float) -> float:
+    import ml_dtypes  # takes most of a second to load
+
+    return float(ml_dtypes.bfloat16(value))
+
+
+_NARROW_FLOATS: dict[Type, Callable[[float], Any]] = {
+    F32: np.float32,
+    F16: np.float16,
+    BF16: _bfloat16,
+}
 
 
 def const(type_: Type, value: float) -> Const:

@@ -47,7 +47,8 @@ class _Edges:
 
     def folded(self, offset: Expr) -> Expr:
         """The coordinate `offset` from the first when outside, and the Var itself when inside."""
-        return select(self.outside(), self.clamped(offset + self.first), likely(self.nearest()))
+        far, near = self.clamped(offset + self.first), likely(self.nearest())
+        return wrap(nodes.select(self.outside()._node, far._node, near._node))
 
 
 def _edges(source: Source, bounds: Bounds) -> tuple[list[Var], dict[int, _Edges]]:

@@ -249,6 +249,18 @@ class Buffer:
         """Make sure that the values are in host memory, where they always are. It returns 0."""
         return 0
 
+    def has_device_allocation(self) -> bool:
+        """Whether it has a copy on a device, which it never has."""
+        return False
+
+    def device_dirty(self) -> bool:
+        """Whether a device has newer values than the host, which none ever has."""
+        return False
+
+    def device_sync(self) -> int:
+        """Wait for a device's work on it, of which there is none. It returns 0."""
+        return 0
+
     def copy(self) -> Buffer:
         """The same values and coordinates in memory of its own."""
         result = Buffer.make_with_shape_of(self)
@@ -341,16 +353,19 @@ class Buffer:
         self._reshape(sides, lambda array: array)
 
     def transpose(self, d1: int | Sequence[int] = (), d2: int = 0, *, order: Any = None) -> None:
-        """Swap two dimensions in place, or, given a list, make dimension i the old `order[i]`."""
+        """Swap two dimensions in place, or, given a list, move dimension i to `order[i]`."""
         if isinstance(d1, Sequence):
-            axes = layout.permutation(d1 if order is None else order, self.dimensions())
+            places = layout.permutation(d1 if order is None else order, self.dimensions())
+            axes = [places.index(axis) for axis in range(len(places))]
         else:
             axes, first, second = list(range(self.dimensions())), self._axis(d1), self._axis(d2)
             axes[first], axes[second] = second, first
         self._reshape([self._sides[axis] for axis in axes], lambda array: array.transpose(axes))
 
     def _view(self, change: Callable[..., None], *args: Any, **named: Any) -> Buffer:
-        view = buffer_for(self._element, self._sides, self._memory and self._memory.array)
+        view = buffer_for(
+            self._element, self._sides, None if self._memory is None else self._memory.array
+        )
         change(view, *args, **named)
         return view
 

@@ -14,12 +14,12 @@ from halide_nb.errors import HalideError
 from halide_nb.ir.types import HANDLE
 from halide_nb.ir.types import Type as IrType
 from halide_nb.language.caller import BadTypeError, BadValueError, describe, whole_number
-from halide_nb.language.types import DTYPES, value_type
+from halide_nb.language.types import ELEMENT_TYPES, value_type
+from halide_nb.runtime.buffers import dtype_of
 
 ALIGNMENT = 128
 MOST_DIMENSIONS = 64  # NumPy's limit
 _INT32_LIMIT = 1 << 31
-_TYPES = {dtype: type_ for type_, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +129,7 @@ def allocate(type_: IrType, sides: Sequence[Side], zeroed: bool = True) -> NDArr
         raise HalideError(f"There is no memory for a Buffer of {shape}: {gibibytes} GiB.") from None
     start = -memory.ctypes.data % ALIGNMENT + offset * type_.bytes
     strides = [side.stride * type_.bytes for side in sides]
-    return np.ndarray(shape, DTYPES[type_], memory, start, strides)
+    return np.ndarray(shape, dtype_of(type_), memory, start, strides)
 
 
 def shared_array(source: Any) -> tuple[NDArray[Any], IrType]:
@@ -140,8 +140,9 @@ def shared_array(source: Any) -> tuple[NDArray[Any], IrType]:
         raise BadTypeError(
             f"A Buffer is made from a NumPy array, or a type and sizes, not {describe(source)}."
         ) from None
-    if array.dtype not in _TYPES:
+    type_ = ELEMENT_TYPES.get(array.dtype.name)
+    if type_ is None or not array.dtype.isnative:
         raise BadTypeError(f"A Buffer cannot hold {array.dtype}. Convert the array with astype.")
     if not array.flags.aligned or any(stride % array.itemsize for stride in array.strides):
         raise BadValueError("The array's elements are not aligned in memory. Pass a copy of it.")
-    return array, _TYPES[array.dtype]
+    return array, type_

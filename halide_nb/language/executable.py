@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from halide_nb.errors import HalideError
 from halide_nb.language import buffer_layout as layout
 from halide_nb.language.buffer import Buffer, buffer_for
 from halide_nb.language.buffer_layout import Side
+from halide_nb.language.debug_files import DebugFiles
 from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record, now
 from halide_nb.language.snapshot import Snapshot
-from halide_nb.runtime.report import TraceCallback
+from halide_nb.runtime.tracing import TraceEvent
 from halide_nb.target import Target
+
+if TYPE_CHECKING:
+    from halide_nb.runtime.report import TraceCallback
 
 _changed_at = attrgetter("changed_at")
 
@@ -43,14 +47,21 @@ class Executable:
             for record in funcs
             if (extern := record.defined().extern) and record.callback
         }
+        paths = {record.array: record.debug_file for record in funcs if record.debug_file}
+        self._debug_files = DebugFiles(algorithm, schedule, paths) if paths else None
         self.function = compile_pipeline(
             algorithm,
-            schedule,
+            self._debug_files.schedule if self._debug_files else schedule,
             target,
             [argument.identity for argument in self.arguments],
             externs={name: callback.address for name, callback in self._callbacks.items()},
         ).function
         self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]
+        self.output_names = [
+            function.array.name if len(function.types) == 1 else f"{function.array}.{index}"
+            for function in map(FuncRecord.defined, snapshot.outputs)
+            for index in range(len(function.types))
+        ]
         self._reshapes_outputs = False
         for record in funcs:
             record.is_frozen = True
@@ -73,10 +84,24 @@ class Executable:
                 values.append(record.buffer)
         return values + self.embedded
 
+    def _run(self, values: Sequence[Any], trace: TraceCallback | None) -> None:
+        files = self._debug_files
+        if files is None:
+            self.function(*values, trace=trace)
+            return
+        events: list[TraceEvent] = []
+        self.function(*values, trace=events.append)
+        for event in filter(files.is_for_user, events):
+            (trace or print)(event)
+        given = list(zip(self.arguments, values, strict=False))
+        inputs = {r.array: Buffer(value)._data for r, value in given if isinstance(r, ImageRecord)}
+        params = {r.param: value for r, value in given if isinstance(r, ParamRecord)}
+        files.write(events, inputs, params)
+
     def call(self, values: Sequence[Any], trace: TraceCallback | None) -> None:
         """Run on one value for each slot. A Buffer with no memory makes it a bounds query."""
         try:
-            self.function(*values, trace=trace)
+            self._run(values, trace)
             return
         except HalideError:
             if not any(map(_has_no_memory, values)):
@@ -118,7 +143,7 @@ class Executable:
         if not self._reshapes_outputs:
             # Few pipelines need the query, and their checks fail before anything is computed.
             try:
-                self.function(*inputs, *map(_allocated, outputs), trace=trace)
+                self._run([*inputs, *map(_allocated, outputs)], trace)
                 return outputs
             except HalideError as error:
                 failure, outputs = error, self._shapes(sizes)
@@ -128,7 +153,7 @@ class Executable:
         self._reshapes_outputs = True
         for output, sides in zip(outputs, needed, strict=True):
             output._set(sides or (), None)
-        self.function(*inputs, *map(_allocated, outputs), trace=trace)
+        self._run([*inputs, *map(_allocated, outputs)], trace)
         for output, slot in zip(outputs, self.outputs, strict=True):
             _crop_to(output, sizes, slot.name)
         return outputs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from halide_nb.language.executable import Executable
 from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.program.algorithm import Requirement
-from halide_nb.runtime.report import TraceCallback
 from halide_nb.target import Target, TargetArch, get_jit_target_from_environment
+
+if TYPE_CHECKING:
+    from halide_nb.runtime.report import TraceCallback
 
 
 def _jit_target(target: Target | None) -> Target:
@@ -58,7 +60,7 @@ class Callable:
         self._executable, self._trace = executable, trace
         self._inputs = len(executable.arguments)
         self._names = [argument.identity.name for argument in executable.arguments]
-        self._names += [slot.name for slot in executable.outputs]
+        self._names += executable.output_names
 
     def __call__(self, *values: Any, **named: Any) -> None:
         try:

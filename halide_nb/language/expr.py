@@ -6,7 +6,6 @@ import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from halide_nb.errors import HalideError
@@ -31,7 +30,7 @@ ExprLike: TypeAlias = "Operand | float | np.generic"
 Operator: TypeAlias = Callable[["Operand", ExprLike], "Expr"]
 
 _INTEGERS = (int, np.integer, np.bool_)
-_REALS = (float, np.floating, ml_dtypes.bfloat16, numbers.Real)
+_REALS = (float, np.floating, numbers.Real)
 _new = object.__new__
 
 

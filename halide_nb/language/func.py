@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from halide_nb.errors import HalideError
@@ -17,9 +19,11 @@ from halide_nb.language.caller import (
     user_facing_methods,
     whole_number,
 )
+from halide_nb.language.debug_files import check_debug_file
 from halide_nb.language.definitions import coordinates, define, index_nodes
 from halide_nb.language.execution import Runnable
 from halide_nb.language.expr import Expr, ExprLike, RangeLike, nodes_of, region_of, wrap
+from halide_nb.language.externs import NameMangling, define_extern
 from halide_nb.language.func_ref import FirstUpdate, FuncRef, UndefinedRef
 from halide_nb.language.image_param import ImageParam, OutputImageParam, output_param_for
 from halide_nb.language.placement import FuncDirectives
@@ -37,6 +41,7 @@ from halide_nb.language.variables import (
 )
 from halide_nb.language.wrappers import wrapper_of
 from halide_nb.program.algorithm import Definition
+from halide_nb.target import DeviceAPI
 
 
 def new_record(name: object, stem: str = "f") -> FuncRecord:
@@ -218,6 +223,57 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
     def output_buffer(self) -> OutputImageParam:
         """The buffer that this Func fills as an output, to read or constrain its shape."""
         return self._only(self.output_buffers(), "output_buffers")  # type: ignore[no-any-return]
+
+    def define_extern(
+        self,
+        function_name: str | Callable[..., int | None],
+        params: Sequence[Any],
+        types: Type | Sequence[Type] = (),
+        arguments: int | Sequence[Var] = 0,
+        mangling: NameMangling = NameMangling.Default,
+        device_api: DeviceAPI = DeviceAPI.Host,
+        *,
+        type: Type | None = None,
+        dimensionality: int | None = None,
+    ) -> None:
+        """Have a C function or a Python callable compute this Func, a region at a time.
+
+            def running_total(src, out):
+                if src.is_bounds_query():
+                    src.region = out.region
+                else:
+                    out.array[...] = src.array.cumsum()
+
+            total.define_extern(running_total, [values], Int(32), [x])
+
+        The function is the name of a symbol in this process, a ctypes function, or a Python
+        callable, which gets numbers and ExternBuffers. It takes `params` and then a buffer for each
+        of `types`. `arguments` is the Func's Vars, or how many there are.
+        """
+        variables = arguments if dimensionality is None else dimensionality
+        define_extern(
+            self._record, function_name, params, type or types, variables, mangling, device_api
+        )
+
+    def is_extern(self) -> bool:
+        """Whether it was defined with `define_extern`."""
+        return bool(self.extern_function_name())
+
+    def extern_function_name(self) -> str:
+        """The name of the function that computes it, or "" if it is not an extern stage."""
+        function = self._record.function
+        return function.extern.name if function and function.extern else ""
+
+    def debug_to_file(self, filename: str | os.PathLike[str]) -> None:
+        """After each run, write out the region of this Func that was computed last.
+
+        The name's ending chooses the format: .npy, .tif or .tiff. Anything else gets five int32s,
+        four extents and a type code, and then the raw values. The Func must not be inlined.
+        """
+        path = Path(filename)
+        check_debug_file(self._record.defined("written to a file"), path)
+        self._record.debug_file = path
+        self._record.touch()
 
     def set_estimate(self, var: Var, min: ExprLike, extent: ExprLike) -> Self:
         """Say what range of a dimension is typical. It changes no code."""

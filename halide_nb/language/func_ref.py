@@ -136,3 +136,6 @@ class FirstUpdate(Operand):
         except HalideError:
             record.function = record.draft = None
             raise
+
+    def __repr__(self) -> str:
+        return f"<first update of {self.ref._record.array}>"

@@ -31,6 +31,7 @@ from halide_nb.program.schedule import AlignHost, Constrain, Trace
 
 if TYPE_CHECKING:
     from halide_nb.language.func import Func
+    from halide_nb.language.parameter import Parameter
 
 
 @user_facing_methods
@@ -196,6 +197,12 @@ class OutputImageParam:
             raise HalideError(f"The buffer {self.name()} cannot be in {memory_type.name} memory.")
         self._record.memory = memory_type
         return self
+
+    def parameter(self) -> Parameter:
+        """A view of this buffer that code for scalars and buffers alike can use."""
+        from halide_nb.language.parameter import Parameter  # which is built on ImageParam
+
+        return Parameter(self)
 
     def __repr__(self) -> str:
         kind = type(self).__name__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from halide_nb.language.records import ParamRecord
 from halide_nb.language.types import Type, public_type, value_type
 from halide_nb.language.variables import name_or_anonymous
 from halide_nb.program.schedule import LimitParam
+
+if TYPE_CHECKING:
+    from halide_nb.language.parameter import Parameter
 
 
 def scalar_value(value: object, type_: IrType, role: str) -> float:
@@ -43,7 +47,7 @@ class Param(Operand):
 
     def __init__(self, type: Type, name: str | float = "", value: float | None = None) -> None:
         if not isinstance(name, str):
-            name, value = "", name
+            value, name = name, ""
         param = ir.Param(name_or_anonymous(name, "p"), value_type(type))
         self._record = param.owner = ParamRecord(param)
         if value is not None:
@@ -97,6 +101,12 @@ class Param(Operand):
     def max_value(self) -> Expr:
         """Its upper limit, or an undefined Expr."""
         return optional_expr(self._record.highest)
+
+    def parameter(self) -> Parameter:
+        """A view of this Param that code for scalars and buffers alike can use."""
+        from halide_nb.language.parameter import Parameter  # which is built on Param
+
+        return Parameter(self)
 
     def __repr__(self) -> str:
         return f"<Param {self.name()!r} of type {self.type()}: {self._record.value}>"

@@ -44,7 +44,7 @@ def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
         lowest, highest = 0.0, 1.0
     with np.errstate(all="ignore"):
         scaled = (values - lowest) / ((highest - lowest) or 1.0)
-    return np.rint(np.nan_to_num(scaled).clip(0, 1) * 255).astype(np.uint8)
+    return np.asarray(np.rint(np.nan_to_num(scaled).clip(0, 1) * 255), np.uint8)
 
 
 def png_of(array: NDArray[Any]) -> bytes | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import zlib
+from collections.abc import Iterable
 
 from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
@@ -20,7 +21,7 @@ from halide_nb.language.expr import Expr, ExprLike, optional_node, wrap
 from halide_nb.language.late_values import Draw, map_exprs
 from halide_nb.language.nodes import Node
 from halide_nb.language.operators import clamp, reinterpret, u32
-from halide_nb.language.records import variables_in
+from halide_nb.language.records import FuncRecord, variables_in
 from halide_nb.language.types import Float, Int
 from halide_nb.program.algorithm import Definition, Function
 from halide_nb.program.naming import plain_name
@@ -65,8 +66,14 @@ def hash_of(inputs: list[Node]) -> Node:
     return (state ^ (state >> 16))._node
 
 
-def settle_draws(function: Function, streams: set[int]) -> Function:
-    """Replace each random call with its hash. `streams` has the pipeline's streams so far."""
+def with_draws_settled(records: Iterable[FuncRecord]) -> dict[FuncRecord, Function]:
+    """Those of a pipeline's Funcs that have late values, each random call replaced by its hash."""
+    streams: set[int] = set()
+    late = sorted((r for r in records if r.has_late_values), key=lambda record: record.created_at)
+    return {record: _settle_draws(record.defined(), streams) for record in late}
+
+
+def _settle_draws(function: Function, streams: set[int]) -> Function:
     definitions = []
     for stage, definition in enumerate(function.definitions):
         draws = [var for var in variables_in(definition.exprs()) if isinstance(var, Draw)]

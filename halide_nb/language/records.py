@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from halide_nb.errors import HalideError
@@ -174,7 +175,7 @@ class FuncRecord(ArrayRecord):
         self.required_dimensions: int | None = None
         self.is_frozen = False  # once it is used, an update would change what its user reads
         self.callback: Callback | None = None  # if `define_extern` was given more than a name
-        self.debug_file: str | None = None
+        self.debug_file: Path | None = None
 
     def defined(self, action: str = "used") -> Function:
         if self.function is None:

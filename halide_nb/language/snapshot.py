@@ -11,7 +11,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.language import late_values
 from halide_nb.language.caller import BadTypeError, describe
-from halide_nb.language.random_numbers import settle_draws
+from halide_nb.language.random_numbers import with_draws_settled
 from halide_nb.language.records import (
     ArrayRecord,
     Changing,
@@ -23,7 +23,7 @@ from halide_nb.language.records import (
     Record,
     owner_of,
 )
-from halide_nb.program.algorithm import Algorithm, Data, Function, Requirement
+from halide_nb.program.algorithm import Algorithm, Data, Requirement
 from halide_nb.program.diagnostics import refusal
 from halide_nb.program.naming import plain_name
 from halide_nb.program.schedule import (
@@ -53,7 +53,7 @@ class Snapshot:
             raise HalideError("A Pipeline with no outputs cannot be used.")
         for output in outputs:
             output.defined("compiled")
-        self._outputs, self._target, self._requirements = outputs, target, requirements
+        self.outputs, self._target, self._requirements = outputs, target, requirements
         self._scope = outputs[0].scope or {}
         self.records: dict[Identity, Record] = {}  # producers before their consumers
         self._extra = dict.fromkeys(extra)
@@ -121,15 +121,13 @@ class Snapshot:
     def algorithm(self) -> Algorithm:
         funcs: list[FuncRecord] = self.of_kind(FuncRecord)
         params: list[ParamRecord] = self.of_kind(ParamRecord)
-        streams: set[int] = set()
-        settled: dict[FuncRecord, Function] = {}
-        for record in sorted(funcs, key=lambda record: record.created_at):
-            if record.has_late_values:
-                function = settle_draws(record.defined(), streams)
-                settled[record] = late_values.settle_facts(function, self._target)
+        settled = {
+            record: late_values.settle_facts(function, self._target)
+            for record, function in with_draws_settled(funcs).items()
+        }
         return Algorithm(
             functions=tuple(settled.get(record) or record.defined() for record in funcs),
-            outputs=tuple(output.array for output in self._outputs),
+            outputs=tuple(output.array for output in self.outputs),
             images=tuple(
                 record.image(with_data=record not in self._extra)
                 for record in self.of_kind(ImageRecord)
@@ -173,7 +171,7 @@ class Snapshot:
             consumers = tuple(filter(self._has, directive.consumers))
             return dataclasses.replace(directive, consumers=consumers) if consumers else None
         # An intermediate can be realized on its own, whatever loop of its consumer it is placed in.
-        if isinstance(directive, ComputeAt | StoreAt | HoistStorage) and record in self._outputs:
+        if isinstance(directive, ComputeAt | StoreAt | HoistStorage) and record in self.outputs:
             is_elsewhere = isinstance(directive.level, Site) and not self._has(directive.level.func)
             return None if is_elsewhere else directive
         return directive

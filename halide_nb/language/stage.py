@@ -212,7 +212,7 @@ class LoopDirectives:
         `align` says how their iterations line up, for all loops or as (loop, strategy) pairs.
         """
         if isinstance(stage, LoopLevel) and isinstance(var, LoopAlignStrategy | Sequence):
-            var, align = None, var
+            align, var = var, None
         role, context = "An alignment", self._context()
         alignment = (
             tuple((loop_var(loop), expect(how, LoopAlignStrategy, role)) for loop, how in align)

@@ -5,9 +5,6 @@ from __future__ import annotations
 from enum import IntEnum
 from functools import cache
 
-import ml_dtypes
-import numpy as np
-
 from halide_nb.errors import HalideError
 from halide_nb.ir import types as ir
 from halide_nb.ir.expr import const
@@ -15,13 +12,15 @@ from halide_nb.language import nodes
 from halide_nb.language.caller import expect, user_facing, user_facing_methods, whole_number
 from halide_nb.language.expr import Expr, wrap
 
-DTYPES: dict[ir.Type, np.dtype[np.generic]] = {
-    type_: np.dtype(ml_dtypes.bfloat16 if type_ is ir.BF16 else repr(type_))
+ELEMENT_TYPES = {
+    repr(type_): type_
     for type_ in (
         *(ir.BOOL, ir.U8, ir.U16, ir.U32, ir.U64, ir.I8, ir.I16, ir.I32, ir.I64),
         *(ir.F16, ir.BF16, ir.F32, ir.F64),
     )
 }
+"""The types that a Buffer can hold, by name. NumPy's dtypes have the same names."""
+_VALUE_TYPES = frozenset((*ELEMENT_TYPES.values(), ir.HANDLE))
 
 
 class TypeCode(IntEnum):
@@ -160,8 +159,8 @@ def public_type(type_: ir.Type) -> Type:
 def value_type(type_: object) -> ir.Type:
     """The IR type of a Type that expressions can have."""
     inner = expect(type_, Type, "A type, such as hl.UInt(8),")._type
-    if inner not in DTYPES and inner is not ir.HANDLE:
-        names = ", ".join(map(repr, DTYPES))
+    if inner not in _VALUE_TYPES:
+        names = ", ".join(ELEMENT_TYPES)
         raise HalideError(f"No value can have the type {inner}. The types are {names}.")
     return inner
 

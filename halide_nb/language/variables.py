@@ -19,7 +19,7 @@ from halide_nb.language.caller import (
     user_facing_methods,
     whole_number,
 )
-from halide_nb.language.expr import Expr, ExprLike, Operand, RangeLike, node_of, region_of, wrap
+from halide_nb.language.expr import Expr, ExprLike, Operand, node_of, region_of, wrap
 from halide_nb.language.late_values import Draw
 from halide_nb.language.nodes import Node
 from halide_nb.language.records import DomainRecord, FuncRecord, calls_in, owner_of, variables_in
@@ -118,6 +118,7 @@ class RVar(Operand):
 
     __slots__ = ("_dim", "_node")
     _node: ir.Var
+    _dim: ReductionDim | None
 
     def __init__(self, name: str | RDom = "") -> None:
         if isinstance(name, RDom):
@@ -125,7 +126,7 @@ class RVar(Operand):
         else:
             name = name_or_anonymous(name, "r")
             self._node = _named_rvars.setdefault(name, ir.ReductionVar(name))
-            self._dim: ReductionDim | None = None  # type: ignore[no-redef]
+            self._dim = None
 
     def name(self) -> str:
         """This variable's name."""
@@ -162,6 +163,18 @@ def _check_bound(bound: Node, name: str) -> None:
             raise HalideError(f"The bounds of RDom {name} cannot depend on Func {call.array}.")
 
 
+def new_domain(name: str, region: Sequence[tuple[Node, Node]]) -> DomainRecord:
+    """An RDom with new variables over these (min, extent) pairs."""
+    record = DomainRecord(name_or_anonymous(name, "r"), ())
+    for index, (first, extent) in enumerate(region):
+        _check_bound(first, record.name)
+        _check_bound(extent, record.name)
+        var = ir.ReductionVar(f"{record.name}.{'xyzw'[index] if index < 4 else index}")
+        var.owner = record
+        record.dims += (ReductionDim(var, first, extent),)
+    return record
+
+
 def _dimension(index: int) -> property:
     def get(self: RDom) -> RVar:
         return self[index]
@@ -180,24 +193,15 @@ class RDom(Operand):
     __slots__ = ("_record",)
     x, y, z, w = map(_dimension, range(4))
 
-    def __init__(self, region: Sequence[RangeLike] | Any = None, name: str = "") -> None:
+    def __init__(self, region: Any = None, name: str = "") -> None:
         self._record: DomainRecord | None = None
         if region is None:
             return
         if hasattr(region, "dim"):
             sides = map(region.dim, range(region.dimensions()))
+            name = name or f"{region.name()}_domain"
             region = [(side.min(), side.extent()) for side in sides]
-        name = name_or_anonymous(name, "r")
-        dims = []
-        for index, (first, extent) in enumerate(region_of(region, "An RDom's region")):
-            _check_bound(first, name)
-            _check_bound(extent, name)
-            var = ir.ReductionVar(f"{name}.{'xyzw'[index] if index < 4 else index}")
-            dims.append(ReductionDim(var, first, extent))
-        self._record = DomainRecord(name, tuple(dims))
-        for dim in dims:
-            assert isinstance(dim.var, ir.ReductionVar)
-            dim.var.owner = self._record
+        self._record = new_domain(name, region_of(region, "An RDom's region"))
 
     @property
     def _domain(self) -> DomainRecord:

@@ -1,0 +1,56 @@
+"""Read and write image files as planar arrays.
+
+An array shaped (c, y, x) becomes a Buffer indexed [x, y, c], which is what most pipelines expect.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from imageio import v2
+from numpy.typing import NDArray
+
+from halide_nb.language.buffer import Buffer
+
+Image = NDArray[Any] | Buffer
+
+
+def is_interleaved(im: Image) -> bool:
+    """Whether an image is shaped (y, x, c) as NumPy sees it: its last axis is 1, 3 or 4 long."""
+    shape = np.shape(im)
+    return len(shape) == 3 and shape[2] in (1, 3, 4)
+
+
+def copy_to_interleaved(im: Image) -> Image:
+    """A planar image copied to an array shaped (y, x, c). Any other is returned as it is."""
+    if np.ndim(im) != 3 or is_interleaved(im):
+        return im
+    return np.moveaxis(np.asarray(im), 0, 2).copy()
+
+
+def copy_to_planar(im: Image) -> Image:
+    """An interleaved image copied to an array shaped (c, y, x). Any other is returned as it is."""
+    return _planar(np.asarray(im)) if is_interleaved(im) else im
+
+
+def _planar(array: NDArray[Any]) -> NDArray[Any]:
+    return np.moveaxis(array, 2, 0).copy()
+
+
+def imread(uri: Any, format: str | None = None, **kwargs: Any) -> NDArray[Any]:
+    """Read a file as an array shaped (c, y, x), or (y, x) if it is grey.
+
+    The arguments are those of `imageio.v2.imread`.
+    """
+    array = np.asarray(v2.imread(uri, format, **kwargs))
+    return _planar(array) if array.ndim == 3 and array.shape[2] <= 4 else array
+
+
+def imwrite(uri: Any, im: Image, format: str | None = None, **kwargs: Any) -> None:
+    """Write a Buffer or an array, planar or interleaved, in the format that the name ends in.
+
+    The other arguments are those of `imageio.v2.imwrite`.
+    """
+    array = np.asarray(copy_to_interleaved(im))
+    v2.imwrite(uri, array[:, :, 0] if array.shape[2:] == (1,) else array, format, **kwargs)
