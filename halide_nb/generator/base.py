@@ -56,7 +56,8 @@ class Generator:
         self._context = current_context()
         self._settings = dict(generator_params or {})
         self._ports = {name: it for name, it in self._fields.items() if isinstance(it, Port)}
-        self._requirements: list[tuple[ExprLike | str, ...]] = []
+        self._shapes: dict[str, tuple[list[Type], int]] = {}
+        self._requirements: list[tuple[ExprLike, tuple[ExprLike | str, ...]]] = []
         self._phase = "new"
         self._generated: Generated | None = None
         for name, field in self._fields.items():
@@ -112,7 +113,7 @@ class Generator:
     def add_requirement(self, condition: ExprLike, *message: ExprLike | str) -> None:
         """In `generate`, make each run stop with this message unless the condition holds."""
         self._require_phase("generate", "add_requirement")
-        self._requirements.append((condition, *message))
+        self._requirements.append((condition, message))
 
     def compile_to_callable(self) -> Callable:
         """Compile to a function that takes the inputs and then the outputs, in order or by name."""
@@ -154,6 +155,9 @@ class Generator:
         self._ports[name] = vars(self)[name] = port
 
     def _configure(self) -> None:
+        """Run `configure`, and give each input and output its types and dimensions."""
+        if self._phase == "configured":
+            return
         if self._phase != "new":
             raise HalideError(f"This {self._name} has been used already. Make a new instance.")
         is_output = [isinstance(port, OutputBuffer) for port in self._ports.values()]
@@ -163,6 +167,9 @@ class Generator:
         self._phase = "configure"
         with self._context:
             self.configure()
+        self._shapes = {name: it._take(name, self._settings) for name, it in self._ports.items()}
+        self._check_declarations()
+        self._phase = "configured"
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = [name for name, port in self._ports.items() if not isinstance(port, OutputBuffer)]
@@ -180,7 +187,7 @@ class Generator:
         inputs: list[ImageParam | Param] = []
         outputs: list[Func] = []
         for name, port in self._ports.items():
-            types, dimensions = port._take(name, self._settings)
+            types, dimensions = self._shapes[name]
             if isinstance(port, OutputBuffer):
                 outputs.append(Func(types, dimensions, name))
             elif isinstance(port, InputBuffer):
@@ -188,7 +195,6 @@ class Generator:
             else:
                 inputs.append(arguments.scalar_input(name, types[0], given.get(name)))
             vars(self)[name] = (outputs if isinstance(port, OutputBuffer) else inputs)[-1]
-        self._check_declarations(outputs)
         self._phase = "generate"
         with self._context:
             self.generate()
@@ -197,12 +203,12 @@ class Generator:
             if not output.defined():
                 raise HalideError(f"{self._name} did not define its output {output.name()}.")
         pipeline = Pipeline(outputs)
-        for requirement in self._requirements:
-            pipeline.add_requirement(*requirement)
+        for condition, message in self._requirements:
+            pipeline.add_requirement(condition, *message)
         return Generated(self._name, pipeline, tuple(inputs), tuple(outputs), self.target())
 
-    def _check_declarations(self, outputs: Sequence[Func]) -> None:
-        if not outputs:
+    def _check_declarations(self) -> None:
+        if not any(isinstance(port, OutputBuffer) for port in self._ports.values()):
             raise HalideError(f"The Generator {self._name} declares no output.")
         if self._settings:
             known = [name for name, it in self._fields.items() if isinstance(it, GeneratorParam)]

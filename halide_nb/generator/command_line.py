@@ -45,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _check_flags(options)
         outputs = _outputs(options.e)
         generator = _instantiate(options.g, options.settings)
+        generator._configure()
     except HalideError as error:
         parser.error(str(error))
     generated = generator._build()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from halide_nb.errors import HalideError
 from halide_nb.language.caller import BadTypeError, describe, user_facing, whole_number
-from halide_nb.language.types import DTYPES, Bool, Float, Handle, Int, Type, public_type
+from halide_nb.language.types import ELEMENT_TYPES, Bool, Float, Handle, Int, Type, public_type
 
 TypeLike: TypeAlias = Type | type[bool] | type[int] | type[float]
 Settings: TypeAlias = dict[str, Any]
@@ -15,7 +15,7 @@ Settings: TypeAlias = dict[str, Any]
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _TYPES: Mapping[object, Type] = {
-    **{repr(type_): public_type(type_) for type_ in DTYPES},
+    **{name: public_type(type_) for name, type_ in ELEMENT_TYPES.items()},
     "handle": Handle(),
     bool: Bool(),
     int: Int(32),

@@ -201,7 +201,13 @@ class ExpressionWriter:
         has_expr = not (isinstance(if_true, Const) and isinstance(if_false, Const))
         is_coerced = has_expr and if_true.type.is_integer and not if_true.type.is_bool
         write = self.write_coerced if is_coerced else self.write
+        if self._is_func_ref(if_true) and self._is_func_ref(if_false):
+            # Halide 21 would take them for Tuples, and give a tuple of one.
+            return [write(if_true), s.library_call("Expr", write(if_false))]
         return [write(if_true), write(if_false)]
+
+    def _is_func_ref(self, node: Expr) -> bool:
+        return isinstance(node, Call) and self.scope.components.get(node.array) == 1
 
     def _amount(self, value: Expr, amount: Expr) -> s.Syntax:
         """A literal amount takes the type of the value, and turns the shift around if negative."""

@@ -70,6 +70,8 @@ def generator_source(
     def adapt(identifier: str) -> str:
         # Halide's rule for the names of inputs and outputs.
         identifier = re.sub("__+", "_", identifier).lstrip("_")
+        # Halide 21 calls the loops that it makes up v1, v2 and so on.
+        identifier = re.sub(r"^v(\d+)$", r"v_\1", identifier)
         return f"{identifier}_" if identifier in reserved else identifier
 
     scope = Scope(algorithm, schedule, adapt)

@@ -93,6 +93,7 @@ class ScheduleWriter:
         self._used_branches: set[_Branch] = set()
         self._branches: dict[_Branch, s.Syntax] = {}
         self._limits: dict[Param, d.LimitParam] = {}
+        self._constraints: dict[tuple[Array, Field, int], d.Constrain] = {}
         self._open_chain: s.Chain | None = None
 
     def write(self, schedule: Schedule) -> None:
@@ -173,9 +174,13 @@ class ScheduleWriter:
 
     def _constrain(self, directive: d.Constrain) -> None:
         method = self._calls.method(f"set_{directive.field.name.lower()}", directive.value)
-        # Halide 21 gives each buffer of a Tuple its own strides.
-        is_each = self._is_portable and directive.field is Field.STRIDE
-        for component in range(self._scope.components.get(directive.func, 1) if is_each else 1):
+        components = 1
+        if self._is_portable:
+            # The buffers of a Tuple share their constraints here, but not in Halide 21.
+            key = (directive.func, directive.field, directive.dimension)
+            is_repeat, self._constraints[key] = self._constraints.get(key) == directive, directive
+            components = 0 if is_repeat else self._scope.components.get(directive.func, 1)
+        for component in range(components):
             buffer = self._scope.buffer(directive.func, component)
             self._chain(s.method_call(buffer, "dim", s.Literal(directive.dimension)), method)
 
