@@ -25,11 +25,10 @@ def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
     """The plan that a schedule describes. An illegal one raises ScheduleError."""
     program = Program(algorithm, schedule, Names(algorithm, schedule))
     groups = order_funcs(program)
-    for group in groups:
-        for draft in group:
-            check_func(program, draft)
     placement = Placement(program)
     for group in reversed(groups):
+        for draft in group:
+            check_func(program, draft, placement.compute_alternatives)
         placement.place(group)
     return assemble(program, groups, placement)
 

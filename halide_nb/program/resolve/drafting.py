@@ -104,9 +104,6 @@ class Program:
             return False
         name = self.names[it.func]
         if isinstance(it, d.AlignHost):
-            if it.bytes < 1 or it.bytes.bit_count() != 1:
-                reason = f"The alignment of {name} must be a power of two, not {it.bytes}."
-                raise refusal(reason, it.source)
             self.host_alignments[it.func] = it.bytes
             return True
         if not 0 <= it.dimension < self.buffers[it.func]:

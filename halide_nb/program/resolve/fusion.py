@@ -35,13 +35,29 @@ def fuse_group(program: Program, group: Group) -> None:
                 checks.append(check)
     earlier: dict[_StageId, list[_StageId]] = {leader: [] for leader in leaders.values()}
     for (array, index), leader in leaders.items():
-        if index:
+        if index and not _can_interleave(*program.drafts[array].stages[index - 1 : index + 1]):
             earlier[leader].append(leaders[array, index - 1])
     try:
         postorder(earlier, earlier.__getitem__)
     except CycleError as cycle:
         check = next(it for it in reversed(checks) if leaders[it.stage_id] in cycle.nodes)
         raise check.refuse("the stages of one Func would not run one after another") from None
+
+
+def _can_interleave(first: StagePlan, second: StagePlan) -> bool:
+    """Whether two stages of a Func are fused alike, at loops whose iterations are independent."""
+    if not (first.fusion and second.fusion):
+        return False
+    if (first.fusion.site, first.fusion.alignments) != (
+        second.fusion.site,
+        second.fusion.alignments,
+    ):
+        return False
+    return all(
+        stage.roots.get(loop.var) is loop.axis and not loop.axis.is_reduction
+        for stage in (first, second)
+        for loop in stage.loops[: len(first.fusion.alignments)]
+    )
 
 
 class _FusionCheck:

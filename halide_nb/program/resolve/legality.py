@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.program import schedule as d
 from halide_nb.program.diagnostics import refusal, warn
@@ -10,8 +12,9 @@ from halide_nb.program.drafts.races import check_stage
 from halide_nb.program.plan import DimensionPlan
 from halide_nb.program.resolve.drafting import Program
 
+_Alternatives = Callable[[FuncDraft], list[str]]
 _LEVELS = (d.ComputeAt, d.StoreAt, d.HoistStorage)
-_NEED_A_LEVEL = (d.StoreAt, d.HoistStorage, d.Async, d.RingBuffer, d.Memoize)
+_NEED_A_LEVEL = (d.StoreAt, d.HoistStorage, d.RingBuffer, d.Memoize)
 _NEED_LOOPS = (d.Specialize, d.SpecializeFail, d.ComputeWith)
 _OWN_STORAGE = (
     d.ReorderStorage,
@@ -35,7 +38,7 @@ def can_be_substituted(draft: FuncDraft) -> bool:
     return len(draft.stages) == 1
 
 
-def check_func(program: Program, draft: FuncDraft) -> None:
+def check_func(program: Program, draft: FuncDraft, alternatives: _Alternatives) -> None:
     """Refuse directives that contradict each other, and warn of those that have no effect."""
     array = draft.function.array
     for kind in _LEVELS[1:]:
@@ -44,7 +47,7 @@ def check_func(program: Program, draft: FuncDraft) -> None:
     if array in program.outputs:
         _check_output(program.spell(array), draft)
     elif level(draft, d.ComputeAt) is d.Place.INLINE:
-        _check_inline(program, draft)
+        _check_inline(program, draft, alternatives)
     for index, stage in enumerate(draft.stages):
         if stage.applied or stage.specializations:
             for variant in stage.variants():
@@ -68,7 +71,7 @@ def _check_output(name: str, draft: FuncDraft) -> None:
     draft.dimensions = tuple(DimensionPlan(it.bound, it.align_bounds) for it in draft.dimensions)
 
 
-def _check_inline(program: Program, draft: FuncDraft) -> None:
+def _check_inline(program: Program, draft: FuncDraft, alternatives: _Alternatives) -> None:
     is_substituted = can_be_substituted(draft)
     if not draft.settings and not (is_substituted and draft.stages[0].applied):
         return
@@ -83,11 +86,11 @@ def _check_inline(program: Program, draft: FuncDraft) -> None:
                 reason = (
                     f"{name} has no loop to be {loop.kind.name.lower()}, because it is inlined."
                 )
-                raise refusal(reason, loop.source, [f"{name}.compute_root()"])
+                raise refusal(reason, loop.source, alternatives(draft))
     for it in said:
         if isinstance(it, (*_NEED_A_LEVEL, *_NEED_LOOPS)):
             reason = f"{name} is inlined, but this needs it to be computed at a loop or the root."
-            raise refusal(reason, it.source, [f"{name}.compute_root()"])
+            raise refusal(reason, it.source, alternatives(draft))
     if is_substituted:
         for source in dict.fromkeys(it.source for it in said):
             warn(f"This has no effect, because {name} is inlined.", source)

@@ -103,6 +103,22 @@ class Placement:
         store = _nameable(levels_around(way.reached, unshared=True)) if way else ()
         return LegalSites(_nameable(levels_around(spots)), store)
 
+    def compute_alternatives(self, draft: FuncDraft) -> list[str]:
+        """The directives that could compute a Func: those that suit its storage, if any do."""
+        spots = self._reading_spots(draft.function.array)
+        storage = [level(draft, it) for it in (d.StoreAt, d.HoistStorage) if it in draft.settings]
+
+        def suits_storage(compute: d.Level) -> bool:
+            way = climb(spots, compute)
+            for outer in storage:
+                way = way and climb(way.reached, outer)
+                if way is None or way.concurrent:
+                    return False
+            return True
+
+        levels = levels_around(spots)
+        return self._spell_all(draft, d.ComputeAt, list(filter(suits_storage, levels)) or levels)
+
     def _reading_spots(self, array: Array) -> list[Spot]:
         if array in self.program.outputs:
             return [self.root]
@@ -259,7 +275,7 @@ class Placement:
             f"{self.program.spell(array)} cannot be computed inside {self._describe(wanted)}, "
             f"because {cause}.",
             draft.settings[d.ComputeAt].source,
-            self._spell_all(draft, d.ComputeAt, levels_around(self._reading_spots(array))),
+            self.compute_alternatives(draft),
         )
 
     def _why_absent(self, wanted: d.Level) -> str | None:
@@ -288,7 +304,7 @@ class Placement:
             if isinstance(it, d.Site)
             else f"{name}.{root}()"
             for it in _nameable(levels)
-            if isinstance(it, d.Place) or it.var is not OUTERMOST or len(levels) == 1
+            if isinstance(it, d.Place) or it.var is not OUTERMOST or it is levels[0]
         ]
 
 

@@ -58,10 +58,10 @@ class Wrappers:
                 target = targets[callee] = wrap.wrapper
         for wrap in unused.values():
             name, wrapped = self.names[consumer], self.names[wrap.func]
-            reads = ", ".join(self.names[it] for it in callees if it is not consumer) or "nothing"
+            reads = ", ".join(sorted(self.names[it] for it in callees if it is not consumer))
             raise refusal(
                 f"{wrapped} cannot be wrapped or cloned in {name}, which does not call it. "
-                f"{name} calls: {reads}.",
+                f"{name} calls: {reads or 'nothing'}.",
                 wrap.source,
             )
         return targets
