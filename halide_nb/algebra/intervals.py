@@ -10,9 +10,9 @@ from functools import reduce
 from typing import NamedTuple
 
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import offset
+from halide_nb.algebra.linear import int_value, is_index, offset
 from halide_nb.algebra.ranges import HINTS, may_wrap, range_of
-from halide_nb.ir.expr import Apply, Const, Expr, Linear, Load, Var, const
+from halide_nb.ir.expr import READS_MEMORY, Apply, Const, Expr, Linear, Load, Var, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 
@@ -55,11 +55,12 @@ class Bounds:
     def __init__(
         self,
         scope: Mapping[Var, Interval | Span],
-        bound_load: Callable[[Load], Interval] | None = None,
+        bound_data: Callable[[Expr], Interval | None] | None = None,
     ) -> None:
+        """`bound_data` may answer for any node that reads memory, in place of the usual rules."""
         self._known: dict[Expr, Interval] = {var: Interval(*ends) for var, ends in scope.items()}
         self._is_fixed = frozenset(scope).isdisjoint
-        self._bound_load = bound_load
+        self._bound_data = bound_data
 
     def __call__(self, expr: Expr) -> Interval:
         if expr not in self._known:
@@ -79,10 +80,11 @@ class Bounds:
         return bool(node.traits) or not self._is_fixed(node.free)
 
     def _enter(self, node: Expr) -> bool:
-        if type(node) is Load:
-            known = self._bound_load(node) if self._bound_load else UNBOUNDED
-            self._known[node] = _within_range(node, known)
-            return False
+        if node.traits & READS_MEMORY:
+            known = self._bound_data(node) if self._bound_data else None
+            if known or type(node) is Load:
+                self._known[node] = _within_range(node, known or UNBOUNDED)
+                return False
         return self._varies(node)
 
     def _compute(self, node: Expr) -> Interval:
@@ -94,10 +96,26 @@ class Bounds:
             point = s.resimplify(node, points)
             return UNBOUNDED if point.traits else Interval(point, point)
         if type(node) is Linear:
-            return Interval(_linear_end(node, args, upper=False), _linear_end(node, args, upper=True))
+            if (untangled := self._untangle(node)) is not node:
+                return self(untangled)
+            return Interval(
+                _linear_end(node, args, upper=False), _linear_end(node, args, upper=True)
+            )
         if type(node) is not Apply or node.op not in _RULES or _might_wrap(node):
             return UNBOUNDED
         return _RULES[node.op](node, *args)
+
+    def _untangle(self, node: Linear) -> Expr:
+        """Write `k * (a / k)` as `a - a % k` if that lets a variable cancel, as in rounding up."""
+        varying = [arg for arg in node.args if not self._is_fixed(arg.free)]
+        for atom, scale in zip(node.args, node.coefficients, strict=True):
+            if len(varying) > 1 and type(atom) is Apply and atom.op is Op.DIV and is_index(atom):
+                dividend, divisor = atom.args[0], int_value(atom.args[1]) or 0
+                if divisor > 0 and scale % divisor == 0 and set(dividend.args) & set(varying):
+                    times, remainder = scale // divisor, s.mod(dividend, divisor)
+                    parts = ((node, 1), (atom, -scale), (dividend, times), (remainder, -times))
+                    return s.weighted_sum(node.type, parts)
+        return node
 
 
 def _might_wrap(node: Apply) -> bool:

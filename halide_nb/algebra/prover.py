@@ -61,7 +61,9 @@ class _Search:
         """The atom to open next: first those where every case must hold, then those where one."""
         best, best_rank = None, 0
         for atom, scale in terms.items():
-            if not any(other is not atom and not atom.free.isdisjoint(other.free) for other in terms):
+            if not any(
+                other is not atom and not atom.free.isdisjoint(other.free) for other in terms
+            ):
                 if scale * range_of(atom)[scale > 0] >= _USEFUL:
                     return None
             elif type(atom) is Apply and atom.op in _OPENABLE:

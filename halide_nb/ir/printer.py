@@ -31,7 +31,7 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.kinds import LoopKind, MemoryType
 from halide_nb.ir.ops import Op
-from halide_nb.ir.origin import Line, Origin
+from halide_nb.ir.origin import Line, Origin, StatementId
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import F32, F64, I32
 
@@ -172,20 +172,18 @@ class Naming:
 
 
 def print_procedure(
-    procedure: st.Procedure, title: str, naming: Naming, unit: int | None = None
+    procedure: st.Procedure, title: str, naming: Naming, ids: Mapping[st.Stmt, StatementId]
 ) -> list[Line]:
-    """Lines carry statement ids if `unit` is given."""
-    printer = _Printer(procedure.body, naming, unit)
+    printer = _Printer(procedure.body, naming, ids)
     parameters = ", ".join(map(naming.var, procedure.parameters))
     body = printer.block(procedure.body, "  ")
     return [Line(f"func {title}({parameters}) {{"), *body, Line("}")]
 
 
 class _Printer:
-    def __init__(self, body: st.Body, naming: Naming, unit: int | None) -> None:
-        self.naming, self.unit = naming, unit
-        self.numbers = st.number_statements(body)
-        roots = [expr for stmt in self.numbers for expr in stmt.exprs()]
+    def __init__(self, body: st.Body, naming: Naming, ids: Mapping[st.Stmt, StatementId]) -> None:
+        self.naming, self.ids = naming, ids
+        roots = [expr for stmt in st.walk(body) for expr in stmt.exprs()]
         self.uses = Counter(roots + [arg for node in postorder(roots) for arg in node.args])
         self.scopes: list[_Scope] = []
         self.shown: dict[Expr, _Shown] = {}
@@ -205,8 +203,9 @@ class _Printer:
         return scope.lines
 
     def line(self, scope: _Scope, stmt: st.Stmt, text: str) -> None:
-        number = None if self.unit is None else (self.unit, self.numbers[stmt])
-        scope.lines.append(Line(scope.indent + text, number, self.naming.origin(stmt.origin)))
+        scope.lines.append(
+            Line(scope.indent + text, self.ids.get(stmt), self.naming.origin(stmt.origin))
+        )
 
     def expr(self, stmt: st.Stmt, root: Expr) -> str:
         for node in postorder((root,), self.shown):
@@ -239,6 +238,8 @@ class _Printer:
         while self.data:
             self.shown.pop(self.data.pop(), None)
         for var in stmt.defines():
+            if var in self.depths:  # an earlier copy of an unrolled body defined it too
+                self.shown = {node: it for node, it in self.shown.items() if var not in node.free}
             self.depths[var] = len(self.scopes) - 1
         bodies = stmt.bodies()
         if not bodies:

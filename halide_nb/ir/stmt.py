@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from halide_nb.ir.expr import Buffer, Expr, Var
+from halide_nb.ir.expr import TRUE, ZERO, Buffer, Expr, Var, text
 from halide_nb.ir.kinds import LoopKind, MemoryType, Partition
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.types import Type
@@ -36,7 +36,6 @@ class ErrorCode(IntEnum):
     BOUNDS_TOO_SMALL = -2
     OUT_OF_BOUNDS = -4
     ALLOCATION_TOO_LARGE = -5
-    EXTENTS_TOO_LARGE = -6
     CONSTRAINT_VIOLATED = -8
     PARAM_TOO_SMALL = -9
     PARAM_TOO_LARGE = -10
@@ -44,10 +43,9 @@ class ErrorCode(IntEnum):
     UNALIGNED_HOST = -24
     FOLD_TOO_SMALL = -26
     REQUIREMENT_FAILED = -27
-    EXTENT_NEGATIVE = -28
     SPECIALIZE_FAIL = -31
+    STORAGE_BOUND_TOO_SMALL = -45
     SPLIT_FACTOR_NOT_POSITIVE = -46
-    STORAGE_BOUND_TOO_SMALL = -41
 
 
 class Dimension(NamedTuple):
@@ -314,15 +312,17 @@ class View(Stmt):
 
     buffer: Buffer
     dimensions: tuple[Dimension, ...]
+    offset: Expr = ZERO
 
     def exprs(self) -> tuple[Expr, ...]:
-        return (self.buffer, *_ends(self.dimensions))
+        return (self.buffer, self.offset, *_ends(self.dimensions))
 
     def details(self) -> object:
         return [d.is_folded for d in self.dimensions]
 
     def map(self, expr: OnExpr, body: OnBody) -> Stmt:
-        return View(self.origin, self.buffer, tuple(d.map(expr) for d in self.dimensions))
+        dimensions = tuple(d.map(expr) for d in self.dimensions)
+        return View(self.origin, self.buffer, dimensions, expr(self.offset))
 
 
 @dataclass(frozen=True, eq=False)
@@ -385,6 +385,12 @@ class Assert(Stmt):
 
     def map(self, expr: OnExpr, body: OnBody) -> Stmt:
         return Assert(self.origin, expr(self.condition), self.code, tuple(map(expr, self.message)))
+
+
+def check(origin: Origin, condition: Expr, code: ErrorCode, *message: Expr | str) -> list[Stmt]:
+    """An Assert, unless its condition is known to hold."""
+    parts = tuple(text(part) if isinstance(part, str) else part for part in message)
+    return [] if condition is TRUE else [Assert(origin, condition, code, parts)]
 
 
 class Return(Stmt):

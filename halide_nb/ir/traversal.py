@@ -11,6 +11,7 @@ def postorder(
     roots: Iterable[Expr],
     done: Container[Expr] = (),
     enter: Callable[[Expr], object] | None = None,
+    operands: Callable[[Expr], Iterable[Expr]] | None = None,
 ) -> list[Expr]:
     """Every node, operands first, leaving out those in `done` or that `enter` turns down."""
     order: list[Expr] = []
@@ -26,7 +27,7 @@ def postorder(
                 continue
             if node.args:
                 parents.append(node)
-                pending.append(iter(node.args))
+                pending.append(iter(operands(node) if operands else node.args))
                 break
             order.append(node)
         else:

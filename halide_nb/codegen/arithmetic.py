@@ -1,0 +1,227 @@
+"""LLVM instructions for the primitive operators, with Halide's meaning. None of them can trap."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from halide_nb.algebra.linear import int_value
+from halide_nb.algebra.ranges import is_nonnegative, range_of
+from halide_nb.codegen.builder import Builder, Value
+from halide_nb.codegen.llvm_types import literal, splat, suffix, type_name
+from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, const
+from halide_nb.ir.ops import Op
+from halide_nb.ir.types import BOOL, F32, HANDLE, I32, Type
+
+_INTEGER = {
+    Op.ADD: "add",
+    Op.SUB: "sub",
+    Op.MUL: "mul",
+    Op.AND: "and",
+    Op.OR: "or",
+    Op.XOR: "xor",
+}
+_FUSABLE = {Op.ADD: "fadd", Op.SUB: "fsub", Op.MUL: "fmul", Op.DIV: "fdiv"}
+_STRICT = {
+    Op.STRICT_ADD: "fadd",
+    Op.STRICT_SUB: "fsub",
+    Op.STRICT_MUL: "fmul",
+    Op.STRICT_DIV: "fdiv",
+}
+# The predicates for signed integers, unsigned ones and floats.
+_PREDICATES = {
+    Op.EQ: ("icmp eq", "icmp eq", "fcmp oeq"),
+    Op.NE: ("icmp ne", "icmp ne", "fcmp une"),
+    Op.LT: ("icmp slt", "icmp ult", "fcmp olt"),
+    Op.LE: ("icmp sle", "icmp ule", "fcmp ole"),
+}
+# Intrinsics, likewise.
+_INTRINSICS = {
+    Op.MIN: ("smin", "umin", ""),
+    Op.MAX: ("smax", "umax", ""),
+    Op.SATURATING_ADD: ("sadd.sat", "uadd.sat", ""),
+    Op.SATURATING_SUB: ("ssub.sat", "usub.sat", ""),
+    Op.POPCOUNT: ("ctpop", "ctpop", ""),
+    Op.ABS: ("", "", "fabs"),
+    Op.FMA: ("", "", "fma"),
+    Op.SQRT: ("", "", "sqrt"),
+    Op.FLOOR: ("", "", "floor"),
+    Op.CEIL: ("", "", "ceil"),
+    Op.ROUND: ("", "", "roundeven"),
+    Op.TRUNC: ("", "", "trunc"),
+}
+_REDUCTIONS = {
+    Op.VECTOR_REDUCE_ADD: ("add", "add", "fadd"),
+    Op.VECTOR_REDUCE_MUL: ("mul", "mul", "fmul"),
+    Op.VECTOR_REDUCE_MIN: ("smin", "umin", "fmin"),
+    Op.VECTOR_REDUCE_MAX: ("smax", "umax", "fmax"),
+    Op.VECTOR_REDUCE_AND: ("and", "and", ""),
+    Op.VECTOR_REDUCE_OR: ("or", "or", ""),
+}
+_FLAGGED = {Op.ABS: "abs", Op.COUNT_LEADING_ZEROS: "ctlz", Op.COUNT_TRAILING_ZEROS: "cttz"}
+
+
+def _family(type_: Type) -> int:
+    return 2 if type_.is_float else 0 if type_.is_signed else 1
+
+
+def uniform_value(expr: Expr) -> int | None:
+    """The integer in every lane, if it is a constant."""
+    is_broadcast = type(expr) is Apply and expr.op is Op.BROADCAST
+    return int_value(expr.args[0] if is_broadcast else expr)
+
+
+class Arithmetic:
+    """Operations on operands of one type."""
+
+    def __init__(self, builder: Builder, type_: Type) -> None:
+        self._pure, self._type, self._name = builder.pure, type_, type_name(type_)
+        self._builder = builder
+
+    def constant(self, value: float) -> Value:
+        return Value(splat(self._type, literal(const(self._type.with_lanes(1), value))))
+
+    def binary(self, instruction: str, a: Value, b: Value | int) -> Value:
+        b = self.constant(b) if isinstance(b, int) else b
+        return self._pure(f"{instruction} {self._name} {a.name}, {b.name}", a, b)
+
+    def intrinsic(self, name: str, *args: Value, flag: str = "") -> Value:
+        listed = ", ".join([f"{self._name} {arg.name}" for arg in args]) + flag
+        return self._pure(f"call {self._name} @llvm.{name}.{suffix(self._type)}({listed})", *args)
+
+    def select(self, condition: Value, a: Value, b: Value, is_uniform: bool = False) -> Value:
+        mask = "i1" if is_uniform else type_name(BOOL.with_lanes(self._type.lanes))
+        operands = f"{mask} {condition}, {self._name} {a}, {self._name} {b}"
+        return self._pure(f"select {operands}", condition, a, b)
+
+    def convert(self, instruction: str, a: Value, to: Type) -> Value:
+        return self._pure(f"{instruction} {self._name} {a.name} to {type_name(to)}", a)
+
+    def apply(self, node: Apply, args: list[Value]) -> Value:
+        op, type_ = node.op, self._type
+        family = _family(type_)
+        if type_.is_float and op in _FUSABLE:
+            # Floats that depend only on coordinates must come out as bounds inference computed them.
+            return self.binary(_FUSABLE[op] + " contract" * bool(node.traits & READS_MEMORY), *args)
+        if op in _INTEGER:
+            return self.binary(_INTEGER[op], *args)
+        if op in _PREDICATES:
+            return self.binary(_PREDICATES[op][family], *args)
+        if op in _INTRINSICS and (name := _INTRINSICS[op][family]):
+            return self.intrinsic(name, *args)
+        if op in _STRICT:
+            return self.binary(_STRICT[op], *args)
+        if op in _REDUCTIONS:
+            return self._reduce(_REDUCTIONS[op][family], args[0])
+        match op:
+            case Op.MIN | Op.MAX:
+                # A NaN gives the second operand, so that a clamp's result is within its bounds.
+                order = self.binary("fcmp olt" if op is Op.MIN else "fcmp ogt", *args)
+                return self.select(order, *args)
+            case Op.SELECT:
+                return self.select(*args, is_uniform=node.args[0].type.lanes == 1)
+            case Op.NOT:
+                return self.binary("xor", args[0], -1)
+            case Op.ABS if not type_.is_signed:
+                return args[0]
+            case Op.DIV | Op.MOD:
+                return self._divide(node, *args)
+            case Op.SHIFT_LEFT | Op.SHIFT_RIGHT:
+                return self._shift(node, *args)
+            case Op.CAST:
+                return self._cast(node, args[0])
+            case Op.REINTERPRET:
+                ends = (type_ is HANDLE, node.type is HANDLE)
+                name = {(True, False): "ptrtoint", (False, True): "inttoptr"}.get(ends, "bitcast")
+                return self.convert(name, args[0], node.type)
+        return self.intrinsic(_FLAGGED[op], args[0], flag=", i1 false")
+
+    def _reduce(self, name: str, vector: Value) -> Value:
+        scalar = type_name(self._type.with_lanes(1))
+        start = {"fadd": f"{scalar} -0.0, ", "fmul": f"{scalar} 1.0, "}.get(name, "")
+        call = f"@llvm.vector.reduce.{name}.{suffix(self._type)}({start}{self._name} {vector})"
+        return self._pure(f"call {'reassoc ' * bool(start)}{scalar} {call}", vector)
+
+    def _divide(self, node: Apply, a: Value, b: Value) -> Value:
+        """Euclidean, and zero for a divisor of zero."""
+        dividend, divisor = node.args
+        is_quotient, is_signed = node.op is Op.DIV, self._type.is_signed
+        known = uniform_value(divisor) or 0
+        if known > 0 and known & (known - 1) == 0:
+            if not is_quotient:
+                return self.binary("and", a, known - 1)
+            return self.binary("ashr" if is_signed else "lshr", a, known.bit_length() - 1)
+        magnitude = b
+        if is_signed and not is_nonnegative(divisor):
+            magnitude = self.intrinsic("abs", b, flag=", i1 false")
+        # Even a divisor known to be positive where it is used may be zero where it is hoisted to.
+        safe = magnitude if known > 0 else self.intrinsic("umax", magnitude, self.constant(1))
+        if is_signed and not is_nonnegative(dividend):
+            # Flooring a negative number is flooring its complement, complemented.
+            sign = self.binary("ashr", a, self._type.bits - 1)
+            floor = self.binary("xor", self.binary("udiv", self.binary("xor", a, sign), safe), sign)
+        else:
+            floor = self.binary("udiv", a, safe)
+        if not is_quotient:
+            return self.binary("sub", a, self.binary("mul", floor, safe))
+        if magnitude is not b:
+            negated = self.binary("sub", self.constant(0), floor)
+            floor = self.select(self.binary("icmp slt", b, 0), negated, floor)
+        if range_of(divisor)[0] > 0:
+            return floor
+        return self.select(self.binary("icmp eq", b, 0), self.constant(0), floor)
+
+    def _shift(self, node: Apply, a: Value, amount: Value) -> Value:
+        bits, right = self._type.bits, "ashr" if self._type.is_signed else "lshr"
+        forward, backward = ("shl", right) if node.op is Op.SHIFT_LEFT else (right, "shl")
+        low, high = range_of(node.args[1])
+        if 0 <= low <= high < bits:
+            return self.binary(forward, a, amount)
+
+        def by_any(instruction: str, distance: Value) -> Value:
+            shifted = self.binary(
+                instruction, a, self.intrinsic("umin", distance, self.constant(bits - 1))
+            )
+            if instruction == "ashr":
+                return shifted
+            return self.select(self.binary("icmp ult", distance, bits), shifted, self.constant(0))
+
+        if low >= 0:
+            return by_any(forward, amount)
+        opposite = by_any(backward, self.binary("sub", self.constant(0), amount))
+        return self.select(self.binary("icmp slt", amount, 0), opposite, by_any(forward, amount))
+
+    def _cast(self, node: Apply, a: Value) -> Value:
+        source, to = self._type, node.type
+        if to.is_bool:
+            return self.binary(_PREDICATES[Op.NE][_family(source)], a, 0)
+        if source.is_float:
+            if to.is_float:
+                return self.convert("fpext" if to.bits > source.bits else "fptrunc", a, to)
+            return self._truncate(node, a)
+        if to.is_float:
+            fits_signed = source.is_signed or range_of(node.args[0])[1] < 1 << (source.bits - 1)
+            return self.convert("sitofp" if fits_signed else "uitofp", a, to)
+        if HANDLE in (source, to):
+            return self.convert("ptrtoint" if source is HANDLE else "inttoptr", a, to)
+        if to.bits == source.bits:
+            return a
+        widen = "sext" if source.is_signed else "zext"
+        return self.convert(widen if to.bits > source.bits else "trunc", a, to)
+
+    def _truncate(self, node: Apply, a: Value) -> Value:
+        """Out of range, a value read from memory gives some integer, and a coordinate saturates."""
+        to = node.type if node.type.bits >= 32 else I32.with_lanes(node.type.lanes)
+        if not node.traits & READS_MEMORY:
+            scalar = np.float32 if self._type.bits == F32.bits else np.float64
+            highest = float(np.nextafter(scalar(to.highest + 1), scalar(0)))
+            for order, limit in (("fcmp ogt", to.lowest), ("fcmp olt", highest)):
+                a = self.select(
+                    self.binary(order, a, self.constant(limit)), a, self.constant(limit)
+                )
+        whole = self.convert("fptosi" if to.is_signed else "fptoui", a, to)
+        whole = self._pure(f"freeze {type_name(to)} {whole}", whole)
+        return (
+            whole
+            if to is node.type
+            else Arithmetic(self._builder, to).convert("trunc", whole, node.type)
+        )

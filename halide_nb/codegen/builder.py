@@ -1,0 +1,146 @@
+"""Writes one LLVM function as text, sharing and hoisting its instructions as they are written.
+
+An instruction that has been written before is not written again, and one that does not depend on
+a loop goes in front of it. So LLVM needs to run almost no passes.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from halide_nb.ir.expr import Buffer
+
+
+class Value(NamedTuple):
+    name: str
+    depth: int = 0  # of the scope that it is defined in
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ScopeKind(Enum):
+    LOOP = auto()  # runs at least once
+    BRANCH = auto()
+    COLD = auto()  # nothing is hoisted out of it, to leave the registers to hotter code
+
+
+@dataclass
+class Scope:
+    kind: ScopeKind
+    writes: frozenset[Buffer] | None = None  # None if it may write anything, or fail midway
+    lines: list[str] = field(default_factory=list)
+    entries: list[tuple[dict[Hashable, Value], Hashable]] = field(default_factory=list)
+
+
+class Builder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.location = ""  # the debug location to attach
+        self.scopes = [Scope(ScopeKind.BRANCH)]
+        self.allocas: list[str] = []
+        self.cold: list[str] = []  # blocks that end in failure
+        self._count = 0
+        self._written: dict[Hashable, Value] = {}
+        self._versions: Counter[Buffer | None] = Counter()
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    def fresh(self, stem: str = "v") -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def remember(self, table: dict[Hashable, Value], key: Hashable, value: Value) -> None:
+        """Enter a value in a table, until its scope ends."""
+        table[key] = value
+        self.scopes[value.depth].entries.append((table, key))
+
+    def pure(self, instruction: str, *operands: Value) -> Value:
+        """An instruction that is safe to run at any time."""
+        if value := self._written.get(instruction):
+            return value
+        lowest = max([operand.depth for operand in operands], default=0)
+        depth = self.depth
+        for at in range(depth, lowest, -1):
+            kind = self.scopes[at].kind
+            if kind is ScopeKind.COLD:
+                break
+            if kind is ScopeKind.LOOP:
+                depth = at - 1
+        return self._share(instruction, instruction, depth)
+
+    def read(self, buffer: Buffer, instruction: str, *operands: Value) -> Value:
+        """A load, which leaves a loop only if it always runs there and nothing changes its value."""
+        key = (instruction, self._versions[buffer], self._versions[None])
+        if value := self._written.get(key):
+            return value
+        lowest, depth = max(operand.depth for operand in operands), self.depth
+        while depth > lowest and (scope := self.scopes[depth]).kind is ScopeKind.LOOP:
+            if scope.writes is None or buffer in scope.writes:
+                break
+            depth -= 1
+        return self._share(key, instruction, depth)
+
+    def _share(self, key: Hashable, instruction: str, depth: int) -> Value:
+        self._count += 1
+        value = Value(f"%v{self._count}", depth)
+        self.scopes[depth].lines.append(f"  {value.name} = {instruction}{self.location}")
+        self.remember(self._written, key, value)
+        return value
+
+    def overwrite(self, buffers: frozenset[Buffer] | None) -> None:
+        """Note that some memory, or else any, may have changed."""
+        self._versions.update((None,) if buffers is None else buffers)
+
+    def here(self, instruction: str) -> Value:
+        """An instruction that stays where it is."""
+        name = "%" + self.fresh()
+        self.do(f"{name} = {instruction}")
+        return Value(name, self.depth)
+
+    def do(self, instruction: str) -> None:
+        self.scopes[-1].lines.append(f"  {instruction}{self.location}")
+
+    def label(self, name: str) -> None:
+        self.scopes[-1].lines.append(f"{name}:")
+
+    def jump_into(self, name: str) -> None:
+        self.do(f"br label %{name}")
+        self.label(name)
+
+    def alloca(self, type_name: str, alignment: int = 8) -> Value:
+        name = "%" + self.fresh("slot")
+        self.allocas.append(f"  {name} = alloca {type_name}, align {alignment}")
+        return Value(name)
+
+    @contextmanager
+    def scope(
+        self, kind: ScopeKind, writes: frozenset[Buffer] | None = None
+    ) -> Iterator[list[str]]:
+        """Gives the scope's lines, for the caller to `include` after whatever was hoisted."""
+        self.scopes.append(scope := Scope(kind, writes))
+        location = self.location
+        yield scope.lines
+        self.location = location
+        for table, key in self.scopes.pop().entries:
+            table.pop(key, None)
+
+    def include(self, lines: list[str]) -> None:
+        self.scopes[-1].lines += lines
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        then, after = self.fresh("then"), self.fresh("after")
+        with self.scope(ScopeKind.BRANCH) as lines:
+            yield
+        self.do(f"br i1 {condition}, label %{then}, label %{after}")
+        self.label(then)
+        self.include(lines)
+        self.jump_into(after)

@@ -1,0 +1,337 @@
+"""Statements as LLVM functions. Each returns zero, or an error code once it has freed its memory.
+
+The body of a parallel loop and each side of a fork become functions too, which get their free
+variables through a closure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from halide_nb.algebra.simplify import le
+from halide_nb.codegen import allocation, memory
+from halide_nb.codegen.builder import Builder, ScopeKind, Value
+from halide_nb.codegen.effects import fill_struct, message_call
+from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
+from halide_nb.codegen.module import Module
+from halide_nb.codegen.values import Values
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Expr, Var
+from halide_nb.ir.kinds import LoopKind
+from halide_nb.ir.types import I32, I64, U8
+from halide_nb.target import Target
+
+NEST, ENTRY = "nest", "pipeline"
+"""The symbols that the two kinds of module define."""
+
+
+def nest_symbol(index: int) -> str:
+    return f"nest_{index}"
+
+
+def emit_nest(nest: st.Procedure, target: Target) -> Module:
+    """`i32 nest(ptr context, parameters...)`"""
+    function = _Function(Module(target), NEST, st.number_statements(nest.body))
+    names = [Value(f"%p{index}") for index in range(len(nest.parameters))]
+    for var, name in zip(nest.parameters, names, strict=True):
+        function.values.define(var, name)
+    function.body(nest.body)
+    function.finish(
+        [f"{held_name(v.type)} {n}" for v, n in zip(nest.parameters, names, strict=True)]
+    )
+    return function.module
+
+
+def emit_entry(entry: st.Procedure, target: Target) -> Module:
+    """`i32 pipeline(ptr context, ptr argv)`, where each of argv points to a scalar or a buffer."""
+    function = _Function(Module(target), ENTRY, st.number_statements(entry.body))
+    values, here = function.values, function.builder.here
+    for index, var in enumerate(entry.parameters):
+        value = here(f"load ptr, ptr {here(f'getelementptr ptr, ptr %argv, i64 {index}')}")
+        if not isinstance(var, Buffer):
+            value = here(f"load {type_name(in_memory(var.type))}, ptr {value}")
+        if var.type is I32:
+            value = values.math(I32).convert("sext", value, I64)
+        values.define(
+            var, values.math(U8).binary("icmp ne", value, 0) if var.type.is_bool else value
+        )
+    function.body(entry.body)
+    function.finish(["ptr %argv"])
+    return function.module
+
+
+def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
+    """None if the statements call out or may stop early, so that no load can move past them."""
+    buffers = set()
+    for stmt in (stmt for body in bodies for stmt in st.walk(body)):
+        if isinstance(stmt, st.Assert | st.Exclusive) or any(
+            e.traits & HAS_EFFECTS for e in stmt.exprs()
+        ):
+            return None
+        if isinstance(stmt, st.Store | st.Allocate):
+            buffers.add(stmt.buffer)
+    return frozenset(buffers)
+
+
+class _Function:
+    def __init__(self, module: Module, name: str, numbers: dict[st.Stmt, int]) -> None:
+        self.module, self._numbers = module, numbers
+        self.builder = builder = Builder(name)
+        self.values = Values(module, builder, self._fail_unless)
+        self._allocations = allocation.Allocations(self.values)
+        self._subprogram = module.subprogram(name)
+        self._nowhere = builder.location = module.location(self._subprogram, 0)
+        self._status = builder.alloca("i32")
+        self._has_streamed = False
+        self._unlocks: tuple[str, ...] = ()
+
+    def finish(
+        self, parameters: list[str], is_internal: bool = False, on_failure: Sequence[str] = ()
+    ) -> None:
+        builder = self.builder
+        builder.location = self._nowhere
+        if self._has_streamed:
+            builder.do("fence seq_cst")  # other threads must see the stores that bypassed the cache
+        builder.do("ret i32 0")
+        builder.include(builder.cold)
+        builder.label("failure")
+        for instruction in on_failure:
+            builder.do(instruction)
+        self._allocations.free_all()
+        builder.do(f"ret i32 {builder.here(f'load i32, ptr {self._status}')}")
+        heading = (
+            f"define {'internal ' * is_internal}i32 @{builder.name}"
+            f"({', '.join(['ptr %context', *parameters])}) nounwind !dbg {self._subprogram} {{"
+        )
+        self.module.functions.append(
+            "\n".join([heading, *builder.allocas, *builder.scopes[0].lines, "}"])
+        )
+
+    def _fail_unless(self, condition: Value, status: object, call: str | None) -> None:
+        builder = self.builder
+        fine, failed = builder.fresh("fine"), builder.fresh("failed")
+        likely = '!prof !{!"branch_weights", i32 2000, i32 1}'
+        builder.do(f"br i1 {condition}, label %{fine}, label %{failed}, {likely}")
+        builder.label(fine)
+        steps = (
+            call,
+            *self._unlocks,
+            f"store i32 {status}, ptr {self._status}",
+            "br label %failure",
+        )
+        builder.cold += [f"{failed}:", *(f"  {step}{builder.location}" for step in steps if step)]
+
+    def _call(self, name: str, arguments: Sequence[tuple[str, object]]) -> None:
+        """Call something that reports its own errors, and pass its status on."""
+        arguments = [("ptr", "%context"), *arguments]
+        symbol = self.module.declare(name, "i32", ", ".join(type_ for type_, _ in arguments))
+        listed = ", ".join(f"{type_} {value}" for type_, value in arguments)
+        status = self.builder.here(f"call i32 {symbol}({listed})")
+        self.builder.overwrite(None)
+        self._fail_unless(self.builder.here(f"icmp eq i32 {status}, 0"), status, None)
+
+    def body(self, body: st.Body) -> None:
+        for stmt in body:
+            self.builder.location = self.module.location(self._subprogram, self._numbers[stmt])
+            self.values.start_statement()
+            self._statement(stmt)
+
+    def _statement(self, stmt: st.Stmt) -> None:
+        values, builder = self.values, self.builder
+        match stmt:
+            case st.Store():
+                self._has_streamed |= stmt.mode is st.StoreMode.STREAMING
+                memory.store(values, stmt)
+            case st.For(kind=LoopKind.Parallel):
+                self._parallel(stmt)
+            case st.For():
+                self._serial(stmt)
+            case st.If():
+                self._branch(stmt)
+            case st.Let():
+                values.define(stmt.var, values.held(stmt.value))
+            case st.Evaluate():
+                values.exact(stmt.value)
+            case st.Assert():
+                condition = values.exact(stmt.condition)
+                call = (
+                    message_call(values, "halide_nb_error", stmt.message) if stmt.message else None
+                )
+                self._fail_unless(condition, stmt.code.value, call)
+            case st.Allocate():
+                self._allocations.allocate(stmt)
+            case st.Free():
+                self._allocations.free(stmt.buffer)
+            case st.Unpack():
+                allocation.unpack(values, stmt)
+            case st.Pack():
+                allocation.pack(values, stmt)
+            case st.Prefetch():
+                memory.prefetch(values, memory.address(values, stmt.buffer, *stmt.coordinates))
+            case st.CallNest():
+                arguments = [(held_name(arg.type), values.held(arg)) for arg in stmt.arguments]
+                self._call(nest_symbol(stmt.index), arguments)
+            case st.Fork():
+                self._fork(stmt)
+            case st.Exclusive():
+                self._exclusive(stmt)
+            case st.Return():
+                builder.do("ret i32 0")
+                builder.label(builder.fresh("unreachable"))
+            case _:
+                assert isinstance(stmt, st.Produce)
+                self.body(stmt.body)
+
+    def _branch(self, stmt: st.If) -> None:
+        builder, condition = self.builder, self.values.exact(stmt.condition)
+        after, arms = builder.fresh("after"), []
+        for body in stmt.bodies():
+            with builder.scope(ScopeKind.BRANCH) as lines:
+                self.body(body)
+                builder.do(f"br label %{after}")
+            arms.append((builder.fresh("arm"), lines))
+        builder.do(f"br i1 {condition}, label %{arms[0][0]}, label %{arms[1][0]}")
+        for name, lines in arms:
+            builder.label(name)
+            builder.include(lines)
+        builder.label(after)
+
+    def _if_nonempty(self, low: Expr, high: Expr, emit: Callable[[Value, Value], None]) -> None:
+        first, last = self.values.held(low), self.values.held(high)
+        if le(low, high) is TRUE:
+            emit(first, last)
+            return
+        with self.builder.when(self.values.math(I64).binary("icmp sle", first, last)):
+            emit(first, last)
+
+    def _serial(self, loop: st.For) -> None:
+        writes = _written(loop.bodies())
+        self.builder.overwrite(writes)
+        if loop.steady:
+            self._if_nonempty(
+                loop.min, loop.max, lambda *ends: self._partitioned(loop, *ends, writes)
+            )
+        else:
+            self._if_nonempty(
+                loop.min, loop.max, lambda *ends: self._repeat(loop.var, *ends, loop.body, writes)
+            )
+        self.builder.overwrite(writes)
+
+    def _repeat(
+        self, var: Var, first: Value, last: Value, body: st.Body, writes: frozenset[Buffer] | None
+    ) -> None:
+        """A loop that runs at least once."""
+        builder = self.builder
+        before, head, latch, after = map(builder.fresh, ("before", "loop", "latch", "after"))
+        with builder.scope(ScopeKind.LOOP, writes) as lines:
+            self.values.define(var, Value(f"%{head}.at"))
+            self.body(body)
+        builder.jump_into(before)
+        builder.jump_into(head)
+        builder.do(f"%{head}.at = phi i64 [{first}, %{before}], [%{head}.next, %{latch}]")
+        builder.include(lines)
+        builder.jump_into(latch)
+        builder.do(f"%{head}.next = add nsw i64 %{head}.at, 1")
+        is_last = builder.here(f"icmp eq i64 %{head}.at, {last}")
+        builder.do(f"br i1 {is_last}, label %{after}, label %{head}")
+        builder.label(after)
+
+    def _partitioned(
+        self, loop: st.For, first: Value, last: Value, writes: frozenset[Buffer] | None
+    ) -> None:
+        """A loop over the general body, which runs the whole steady state when it gets there."""
+        assert loop.steady is not None
+        builder, values, math = self.builder, self.values, self.values.math(I64)
+        low, high = values.held(loop.steady.min), values.held(loop.steady.max)
+        start = math.select(math.binary("icmp sle", low, high), low, math.binary("add", last, 1))
+        names = ("before", "edges", "steady", "general", "latch", "after")
+        before, head, steady, general, latch, after = map(builder.fresh, names)
+        with builder.scope(ScopeKind.BRANCH) as steady_lines:
+            self._repeat(loop.var, low, high, loop.steady.body, writes)
+        builder.overwrite(writes)
+        with builder.scope(ScopeKind.COLD) as general_lines:
+            values.define(loop.var, Value(f"%{head}.at"))
+            self.body(loop.body)
+        builder.jump_into(before)
+        builder.jump_into(head)
+        builder.do(f"%{head}.at = phi i64 [{first}, %{before}], [%{head}.next, %{latch}]")
+        has_arrived = builder.here(f"icmp eq i64 %{head}.at, {start}")
+        builder.do(f"br i1 {has_arrived}, label %{steady}, label %{general}")
+        for name, lines in ((steady, steady_lines), (general, general_lines)):
+            builder.label(name)
+            builder.include(lines)
+            builder.jump_into(f"{name}.end")
+            builder.do(f"br label %{latch}")
+        builder.label(latch)
+        done = builder.here(f"phi i64 [{high}, %{steady}.end], [%{head}.at, %{general}.end]")
+        builder.do(f"%{head}.next = add nsw i64 {done}, 1")
+        is_last = builder.here(f"icmp eq i64 {done}, {last}")
+        builder.do(f"br i1 {is_last}, label %{after}, label %{head}")
+        builder.label(after)
+
+    def _closure(self, captured: list[Var]) -> tuple[str, Value]:
+        layout = f"{{{', '.join(held_name(var.type) for var in captured)}}}"
+        fields = [f"{held_name(var.type)} {self.values.held(var)}" for var in captured]
+        return layout, fill_struct(self.values, layout, fields)
+
+    def _task(
+        self,
+        body: st.Body,
+        captured: list[Var],
+        layout: str,
+        index: Var | None = None,
+        semaphores: Sequence[Buffer] = (),
+    ) -> str:
+        task = _Function(
+            self.module, self.builder.fresh(f"{self.builder.name}.task"), self._numbers
+        )
+        here = task.builder.here
+        for position, var in enumerate(captured):
+            place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")
+            task.values.define(var, here(f"load {held_name(var.type)}, ptr {place}"))
+        if index:
+            task.values.define(index, here("sext i32 %index to i64"))
+        task.body(body)
+        closes = [
+            f"call void {self.module.declare('halide_nb_semaphore_close', 'void', 'ptr')}"
+            f"({task.values.typed(semaphore)})"
+            for semaphore in semaphores
+        ]
+        task.finish(["i32 %index", "ptr %closure"], is_internal=True, on_failure=closes)
+        return f"@{task.builder.name}"
+
+    def _parallel(self, loop: st.For) -> None:
+        captured = [var for var in st.free_vars(loop.body) if var is not loop.var]
+        math = self.values.math(I64)
+
+        def dispatch(first: Value, last: Value) -> None:
+            layout, closure = self._closure(captured)
+            task = self._task(loop.body, captured, layout, loop.var)
+            extent = math.binary("add", math.binary("sub", last, first), 1)
+            span = [("i32", math.convert("trunc", value, I32)) for value in (first, extent)]
+            self._call("halide_do_par_for", [("ptr", task), *span, ("ptr", closure)])
+
+        self._if_nonempty(loop.min, loop.max, dispatch)
+
+    def _fork(self, fork: st.Fork) -> None:
+        captured = st.free_vars((fork,))
+        layout, closure = self._closure(captured)
+        tasks = [
+            self._task(body, captured, layout, None, fork.semaphores) for body in fork.bodies()
+        ]
+        self._call("halide_nb_fork", [("ptr", pointer) for pointer in (*tasks, closure)])
+
+    def _exclusive(self, stmt: st.Exclusive) -> None:
+        builder, lock = self.builder, self.module.variable("lock", "internal global i32 0")
+        wait, held = builder.fresh("wait"), builder.fresh("held")
+        builder.jump_into(wait)
+        was_locked = builder.here(f"atomicrmw xchg ptr {lock}, i32 1 acquire")
+        builder.do(
+            f"br i1 {builder.here(f'icmp eq i32 {was_locked}, 0')}, label %{held}, label %{wait}"
+        )
+        builder.label(held)
+        builder.overwrite(None)
+        self._unlocks = (f"store atomic i32 0, ptr {lock} release, align 4",)
+        self.body(stmt.body)
+        builder.do(*self._unlocks)
+        self._unlocks = ()

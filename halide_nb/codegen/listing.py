@@ -1,0 +1,53 @@
+"""LLVM's output as lines for people, each with the number of its statement."""
+
+import re
+
+_LOCATION = re.compile(r"\s*\.loc\s+\d+\s+(\d+)")
+_SECTION = re.compile(r"\s*\.(text|data|bss|section\s+(\S+))")
+_DATA = re.compile(r"\s*\.(byte|short|hword|word|long|xword|quad|zero|asci[iz])\b")
+_UNUSED_LABEL = re.compile(r"\.?L(tmp|func_|line_|set)")
+_LOCAL = re.compile(r"(?<![\w.])\.?L(?=BB|CPI|text|spare)")
+_DEBUG_REFERENCE = re.compile(r",? !dbg !(\d+)")
+_DEBUG_LINE = re.compile(r"^!(\d+) = !DILocation\(line: (\d+)", re.MULTILINE)
+
+Numbered = list[tuple[str, int]]
+"""Lines, each with its statement's number or zero."""
+
+
+def assembly_lines(assembly: str, prefix: str) -> Numbered:
+    """The instructions and then the constants, without directives. Local labels get a prefix."""
+    code: Numbered = []
+    data: Numbered = []
+    statement, is_code = 0, True
+    for line in assembly.splitlines():
+        text = line.strip()
+        if not text or text.startswith(("#", "//", ";")) or _UNUSED_LABEL.match(text):
+            continue
+        if text.startswith(".") and not text.endswith(":") and not _DATA.match(text):
+            if location := _LOCATION.match(text):
+                statement = int(location[1])
+            elif section := _SECTION.match(text):
+                is_code = "text" in section[1]
+            continue
+        if "L" in text:
+            text = _LOCAL.sub(f".{prefix}_", text)
+        mnemonic, _, rest = text.partition("\t")
+        if text.endswith(":"):
+            (code if is_code else data).append((text, 0))
+        elif is_code:
+            code.append((f"  {mnemonic:<11} {rest}".rstrip(), statement))
+        else:
+            data.append((f"  {mnemonic} {rest}", 0))
+    return code + data
+
+
+def llvm_lines(text: str) -> Numbered:
+    """The module without its debug information."""
+    statements = dict(_DEBUG_LINE.findall(text))
+    lines = []
+    for line in text.splitlines():
+        if not line.startswith("!"):
+            reference = _DEBUG_REFERENCE.search(line)
+            number = int(statements.get(reference[1], 0)) if reference else 0
+            lines.append((_DEBUG_REFERENCE.sub("", line), number))
+    return lines

@@ -1,0 +1,194 @@
+"""Addresses, loads and stores."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from halide_nb.algebra.linear import split
+from halide_nb.codegen.builder import ScopeKind, Value
+from halide_nb.codegen.llvm_types import in_memory, suffix, type_name
+from halide_nb.ir import expr as ex
+from halide_nb.ir.expr import ZERO, Apply, Buffer, Expr, Load, MaskedLoad
+from halide_nb.ir.ops import Op
+from halide_nb.ir.stmt import Store, StoreMode
+from halide_nb.ir.types import BOOL, I64, Type, TypeCode
+from halide_nb.lowering import vectors
+from halide_nb.lowering.updates import as_update
+
+if TYPE_CHECKING:
+    from halide_nb.codegen.values import Values
+
+_ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
+_LINE_BYTES = 64
+
+
+def _parts(index: Expr) -> tuple[Expr, Expr | None]:
+    """An index as a scalar, plus a vector of offsets unless it is a scalar or dense."""
+    if index.type.lanes == 1:
+        return index, None
+    if ramp := vectors.as_ramp(index):
+        is_dense = vectors.constant_stride(index) == 1
+        start = ex.const(ramp[0].type, 0)
+        return ramp[0], None if is_dense else vectors.ramp(start, ramp[1], index.type.lanes)
+    if type(index) is Apply and index.op is Op.ADD:
+        first, rest = index.args
+        if type(first) is Apply and first.op is Op.BROADCAST:
+            return first.args[0], rest
+    return ZERO, index
+
+
+def operands(node: Expr) -> tuple[Expr, ...]:
+    """What must have a value before a node can be emitted."""
+    if not isinstance(node, Load | MaskedLoad):
+        return node.args
+    base, offsets = _parts(node.args[0])
+    return (*split(base)[0], *node.args[1:], *((offsets,) if offsets else ()))
+
+
+def address(values: Values, buffer: Buffer, index: Expr) -> Value:
+    """A pointer for each depth of loop, so that the innermost only adds its own terms."""
+    terms, constant = split(index)
+    element, pure = type_name(in_memory(buffer.element)), values.builder.pure
+    pointer = values.exact(buffer)
+    parts = sorted(
+        ((values.held(a), scale) for a, scale in terms.items()), key=lambda p: p[0].depth
+    )
+    for _, group in groupby(parts, key=lambda part: part[0].depth):
+        step = values.sum(I64, list(group))
+        pointer = pure(
+            f"getelementptr {element}, ptr {pointer.name}, i64 {step.name}", pointer, step
+        )
+    if constant:
+        pointer = pure(f"getelementptr {element}, ptr {pointer.name}, i64 {constant}", pointer)
+    return pointer
+
+
+def _locate(values: Values, buffer: Buffer, index: Expr) -> tuple[Value, bool]:
+    """A pointer, or else a vector of them, and whether it is the latter."""
+    base, offsets = _parts(index)
+    pointer = address(values, buffer, base)
+    if offsets is None:
+        return pointer, False
+    element, steps = type_name(in_memory(buffer.element)), values.exact(offsets)
+    instruction = f"getelementptr {element}, ptr {pointer}, {type_name(offsets.type)} {steps}"
+    return values.builder.pure(instruction, pointer, steps), True
+
+
+def _masked_call(kind: str, type_: Type, pointer: Value, is_scattered: bool) -> tuple[str, str]:
+    """An intrinsic's name, and its pointer argument."""
+    lanes = type_.lanes
+    pointers, overload = (f"<{lanes} x ptr>", f"v{lanes}p0") if is_scattered else ("ptr", "p0")
+    return (
+        f"@llvm.masked.{kind}.{suffix(type_)}.{overload}",
+        f"{pointers} {pointer}, i32 {type_.bytes}",
+    )
+
+
+def _mask(values: Values, mask: Expr | None, lanes: int) -> tuple[str, Value]:
+    value = values.exact(mask) if mask else Value("splat (i1 true)")
+    return f"{type_name(BOOL.with_lanes(lanes))} {value}", value
+
+
+def load(values: Values, node: Load | MaskedLoad) -> Value:
+    builder, buffer, type_ = values.builder, node.buffer, in_memory(node.type)
+    name, mask = type_name(type_), node.args[1] if type(node) is MaskedLoad else None
+    pointer, is_scattered = _locate(values, buffer, node.args[0])
+    if mask and type_.lanes == 1:
+        wanted, spare = (
+            values.exact(mask),
+            values.module.variable("spare", "private constant i64 0"),
+        )
+        pointer = builder.pure(f"select i1 {wanted}, ptr {pointer}, ptr {spare}", wanted, pointer)
+        mask = None
+    if mask or is_scattered:
+        function, where = _masked_call(
+            "gather" if is_scattered else "load", type_, pointer, is_scattered
+        )
+        lanes, active = _mask(values, mask, type_.lanes)
+        call = f"call {name} {function}({where}, {lanes}, {name} zeroinitializer)"
+        value = builder.read(buffer, call, pointer, active)
+    else:
+        hint = ""
+        if buffer in values.streamed:
+            # x86 has a non-temporal load only for aligned vectors, but can prefetch for any.
+            prefetch(values, pointer, locality=0)
+            hint = ", !nontemporal !{i32 1}"
+        instruction = f"load {name}, ptr {pointer.name}, align {type_.bytes}{hint}"
+        value = builder.read(buffer, instruction, pointer)
+    return values.math(type_).binary("icmp ne", value, 0) if node.type.is_bool else value
+
+
+def prefetch(values: Values, pointer: Value, locality: int = 3) -> None:
+    values.builder.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 {locality}, i32 1)")
+
+
+def stored_form(values: Values, node: Expr) -> Value:
+    value, type_ = values.exact(node), node.type
+    return values.math(type_).convert("zext", value, in_memory(type_)) if type_.is_bool else value
+
+
+def store(values: Values, stmt: Store) -> None:
+    builder, type_ = values.builder, in_memory(stmt.value.type)
+    values.streamed = stmt.streamed
+    pointer, is_scattered = _locate(values, stmt.buffer, *stmt.coordinates)
+    if stmt.mode is StoreMode.ATOMIC:
+        _update_atomically(values, stmt, pointer)
+    elif stmt.mask or is_scattered:
+        value = f"{type_name(type_)} {stored_form(values, stmt.value)}"
+        function, where = _masked_call(
+            "scatter" if is_scattered else "store", type_, pointer, is_scattered
+        )
+        builder.do(
+            f"call void {function}({value}, {where}, {_mask(values, stmt.mask, type_.lanes)[0]})"
+        )
+    else:
+        instruction = f"store {type_name(type_)} {stored_form(values, stmt.value)}, ptr {pointer}"
+        if stmt.mode is StoreMode.STREAMING:
+            _stream(values, instruction, pointer, type_)
+        else:
+            builder.do(f"{instruction}, align {type_.bytes}")
+    builder.overwrite(frozenset((stmt.buffer,)))
+
+
+def _stream(values: Values, instruction: str, pointer: Value, type_: Type) -> None:
+    """Only an aligned store can bypass the cache."""
+    builder, math = values.builder, values.math(I64)
+    size = type_.bytes * type_.lanes
+    alignment = min(size & -size, _LINE_BYTES)
+    excess = math.binary(
+        "and", builder.pure(f"ptrtoint ptr {pointer} to i64", pointer), alignment - 1
+    )
+    with builder.when(math.binary("icmp eq", excess, 0)):
+        builder.do(f"{instruction}, align {alignment}, !nontemporal !{{i32 1}}")
+    with builder.when(math.binary("icmp ne", excess, 0)):
+        builder.do(f"{instruction}, align {type_.bytes}")
+
+
+def _update_atomically(values: Values, stmt: Store, pointer: Value) -> None:
+    builder, type_ = values.builder, stmt.value.type
+    bits = in_memory(type_).with_code(TypeCode.UINT)
+    name, alignment = type_name(bits), f"align {bits.bytes}"
+    update = as_update(stmt)
+    if update and type_.is_integer and not type_.is_bool and update[0] in _ATOMIC_OPS:
+        operand = values.typed(update[1])
+        builder.here(
+            f"atomicrmw {_ATOMIC_OPS[update[0]]} ptr {pointer}, {operand} monotonic, {alignment}"
+        )
+        return
+    retry, done = builder.fresh("retry"), builder.fresh("done")
+    with builder.scope(ScopeKind.LOOP, frozenset((stmt.buffer,))) as lines:
+        old = builder.here(f"load atomic {name}, ptr {pointer} monotonic, {alignment}")
+        seen = values.math(bits).convert("trunc" if type_.is_bool else "bitcast", old, type_)
+        values.assume(ex.load(stmt.buffer, stmt.coordinates), seen)
+        new = values.math(in_memory(type_)).convert(
+            "bitcast", stored_form(values, stmt.value), bits
+        )
+        swap = builder.here(
+            f"cmpxchg ptr {pointer}, {name} {old}, {name} {new} monotonic monotonic"
+        )
+        succeeded = builder.here(f"extractvalue {{{name}, i1}} {swap}, 1")
+        builder.do(f"br i1 {succeeded}, label %{done}, label %{retry}")
+    builder.jump_into(retry)
+    builder.include(lines)
+    builder.label(done)

@@ -1,0 +1,209 @@
+"""Expressions as LLVM values.
+
+Scalar int32 arithmetic on coordinates is done in 64 bits, from variables that are widened once. So
+addresses need no extensions inside loops, and the checks on bounds cannot themselves overflow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from halide_nb.algebra.linear import split
+from halide_nb.codegen import effects, memory
+from halide_nb.codegen.arithmetic import Arithmetic
+from halide_nb.codegen.builder import Builder, Value
+from halide_nb.codegen.llvm_types import literal, splat, type_name
+from halide_nb.codegen.module import Module
+from halide_nb.ir.expr import (
+    HAS_EFFECTS,
+    READS_MEMORY,
+    Apply,
+    Buffer,
+    Const,
+    Expr,
+    ExternCall,
+    Linear,
+    Load,
+    MaskedLoad,
+    Shuffle,
+    Text,
+    Var,
+)
+from halide_nb.ir.ops import COMPARISONS, Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import I32, I64, Type
+
+_WIDE_OPS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX, Op.SELECT})
+_TRANSIENT = READS_MEMORY | HAS_EFFECTS
+
+
+def _is_wide(node: Expr) -> bool:
+    if node.type is not I32 or node.traits & _TRANSIENT:
+        return False
+    return node.op in _WIDE_OPS if type(node) is Apply else type(node) is not ExternCall
+
+
+class Values:
+    def __init__(self, module: Module, builder: Builder, fail: effects.Fail) -> None:
+        self.module, self.builder, self.fail = module, builder, fail
+        self.streamed: tuple[Buffer, ...] = ()
+        self._variables: dict[Hashable, Value] = {}
+        self._lasting: dict[Hashable, Value] = {}
+        # What reads memory is looked up afresh for each statement, which `Builder.read` makes cheap.
+        self._transient: dict[Hashable, Value] = {}
+        self._arithmetic: dict[Type, Arithmetic] = {}
+
+    def math(self, type_: Type) -> Arithmetic:
+        if type_ not in self._arithmetic:
+            self._arithmetic[type_] = Arithmetic(self.builder, type_)
+        return self._arithmetic[type_]
+
+    def define(self, var: Var, value: Value) -> None:
+        if var in self._variables:  # an earlier copy of an unrolled body defined it too
+            self._lasting.clear()
+        self.builder.remember(self._variables, var, Value(value.name, self.builder.depth))
+
+    def assume(self, node: Expr, value: Value) -> None:
+        """Give a load its value, for the rest of this statement."""
+        self._transient[node] = value
+
+    def start_statement(self) -> None:
+        self._transient.clear()
+        self.streamed = ()
+
+    def exact(self, node: Expr) -> Value:
+        """In the LLVM type of the node's type."""
+        value = self._natural(node)
+        if _is_wide(node) and type(node) is not Const:
+            return self.builder.pure(f"trunc i64 {value.name} to i32", value)
+        return value
+
+    def held(self, node: Expr) -> Value:
+        """In the type that a variable has: like `exact`, but a scalar int32 comes in 64 bits."""
+        value = self._natural(node)
+        if node.type is I32 and not _is_wide(node):
+            return self.builder.pure(f"sext i32 {value.name} to i64", value)
+        return value
+
+    def typed(self, node: Expr) -> str:
+        return f"{type_name(node.type)} {self.exact(node)}"
+
+    def _known(self, node: Expr) -> Value | None:
+        if node.traits & _TRANSIENT:
+            return self._transient.get(node)
+        return self._lasting.get(node) if node.args else self._leaf(node)
+
+    def _leaf(self, node: Expr) -> Value:
+        if type(node) is Const:
+            return Value(literal(node))
+        if type(node) is Text:
+            return Value(self.module.string(node.value))
+        return effects.extern(self, node) if type(node) is ExternCall else self._variables[node]
+
+    def _natural(self, root: Expr) -> Value:
+        if value := self._known(root):
+            return value
+        # Operands come first, so that nothing below recurses. An index is not an operand: its
+        # terms go into an address one by one.
+        for node in postorder((root,), enter=self._is_pending, operands=memory.operands):
+            value = self._emit(node)
+            if node.traits & _TRANSIENT:
+                self._transient[node] = value
+            else:
+                self.builder.remember(self._lasting, node, value)
+        return value or self._natural(root)
+
+    def _is_pending(self, node: Expr) -> bool:
+        if node.traits & _TRANSIENT:
+            return node not in self._transient
+        return bool(node.args) and node not in self._lasting
+
+    def _emit(self, node: Expr) -> Value:
+        match node:
+            case Apply():
+                return self._apply(node)
+            case Load() | MaskedLoad():
+                return memory.load(self, node)
+            case Linear():
+                is_wide = _is_wide(node)
+                terms, constant = split(node)
+                get = self.held if is_wide else self.exact
+                parts = [(get(atom), scale) for atom, scale in terms.items()]
+                return self.sum(I64 if is_wide else node.type, parts, constant)
+            case Shuffle():
+                return self._shuffle(node)
+        assert isinstance(node, ExternCall)
+        return effects.extern(self, node)
+
+    def sum(self, type_: Type, parts: list[tuple[Value, int]], constant: int = 0) -> Value:
+        """The outermost terms are added first, so that their sum is hoisted."""
+        math, total = self.math(type_), None
+        for value, scale in sorted(parts, key=lambda part: (part[0].depth, part[1] < 0)):
+            if total and scale == -1:
+                total = math.binary("sub", total, value)
+                continue
+            term = value if scale == 1 else math.binary("mul", value, scale)
+            total = math.binary("add", total, term) if total else term
+        if total is None:
+            return math.constant(constant)
+        return math.binary("add", total, constant) if constant else total
+
+    def _apply(self, node: Apply) -> Value:
+        op, last = node.op, node.args[-1]
+        if op is Op.BROADCAST:
+            return self.broadcast(last.type, self.exact(last), node.type.lanes)
+        if op is Op.RAMP:
+            return self._ramp(node)
+        if op in effects.OPS:
+            return effects.emit(self, node)
+        if op is Op.CAST and node.type is I64 and _is_wide(last):
+            return self.held(last)
+        if _is_wide(node) or (op in COMPARISONS and all(map(_is_wide, node.args))):
+            return self.math(I64).apply(node, [self.held(arg) for arg in node.args])
+        operand_type = last.type if op is Op.SELECT else node.args[0].type
+        return self.math(operand_type).apply(node, [self.exact(arg) for arg in node.args])
+
+    def broadcast(self, type_: Type, scalar: Value, lanes: int) -> Value:
+        wide = type_.with_lanes(lanes)
+        if not scalar.name.startswith("%"):
+            return Value(splat(wide, scalar))
+        name, pure = type_name(wide), self.builder.pure
+        first = pure(f"insertelement {name} poison, {type_name(type_)} {scalar}, i64 0", scalar)
+        return pure(
+            f"shufflevector {name} {first}, {name} poison, <{lanes} x i32> zeroinitializer", first
+        )
+
+    def _ramp(self, node: Apply) -> Value:
+        (base, stride), lanes, math = node.args, node.type.lanes, self.math(node.type)
+        scalar = type_name(base.type)
+        step = int(stride.value) if type(stride) is Const else 1
+        steps = Value(
+            f"<{', '.join(f'{scalar} {base.type.wrap(at * step)}' for at in range(lanes))}>"
+        )
+        if type(stride) is not Const:
+            steps = math.binary("mul", steps, self.broadcast(base.type, self.exact(stride), lanes))
+        return math.binary("add", self.broadcast(base.type, self.exact(base), lanes), steps)
+
+    def _shuffle(self, node: Shuffle) -> Value:
+        part_type, pure = node.args[0].type, self.builder.pure
+        parts, lanes = [self.exact(arg) for arg in node.args], part_type.lanes
+        if lanes == 1:
+            name, scalar = type_name(node.type), type_name(part_type)
+            vector = Value("poison")
+            for lane, at in enumerate(node.lanes):
+                vector = pure(
+                    f"insertelement {name} {vector}, {scalar} {parts[at]}, i64 {lane}",
+                    vector,
+                    parts[at],
+                )
+            return vector
+        while True:
+            # Concatenate in pairs, and pick the lanes from the last pair.
+            is_last, name = len(parts) <= 2, type_name(part_type.with_lanes(lanes))
+            picked = node.lanes if is_last else range(2 * lanes)
+            mask = f"<{len(picked)} x i32> <{', '.join(f'i32 {lane}' for lane in picked)}>"
+            pairs = zip(parts[::2], [*parts[1::2], Value("poison")], strict=False)
+            parts = [pure(f"shufflevector {name} {a}, {name} {b}, {mask}", a, b) for a, b in pairs]
+            if is_last:
+                return parts[0]
+            lanes *= 2

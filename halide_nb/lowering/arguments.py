@@ -1,0 +1,166 @@
+"""Checks on what the caller passed, and the answer to a bounds query."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.intervals import Box
+from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Var, const
+from halide_nb.ir.ops import Op
+from halide_nb.ir.origin import Origin, Source
+from halide_nb.ir.stmt import Dimension, ErrorCode, Pack, Return, Stmt, check
+from halide_nb.ir.types import I64, U32, U64
+from halide_nb.lowering.context import Context
+from halide_nb.lowering.stages import Footprint
+from halide_nb.lowering.stores import guarded
+from halide_nb.lowering.symbols import BufferArgument
+from halide_nb.program.plan import AxisSplit
+from halide_nb.target import TargetFeature
+
+
+def check_scalars(context: Context) -> list[Stmt]:
+    expr, body = context.expr, []
+    for param, limits in context.plan.param_limits.items():
+        value, origin = expr(param), Origin(source=limits.source)
+        start = (f"The parameter {context.symbols.name(param)} is ", value)
+        if limits.lowest:
+            low = expr(limits.lowest)
+            message = (*start, ", but must be at least ", low, ".")
+            body += check(origin, s.le(low, value), ErrorCode.PARAM_TOO_SMALL, *message)
+        if limits.highest:
+            high = expr(limits.highest)
+            message = (*start, ", but must be at most ", high, ".")
+            body += check(origin, s.le(value, high), ErrorCode.PARAM_TOO_LARGE, *message)
+    for requirement in context.plan.requirements:
+        parts = ("Requirement failed: ", *map(expr, requirement.message))
+        body += check(Origin(), expr(requirement.condition), ErrorCode.REQUIREMENT_FAILED, *parts)
+    for what, factor, source in dict.fromkeys(_factors(context)):
+        body += check(
+            Origin(source=source),
+            s.lt(ZERO, expr(factor)),
+            ErrorCode.SPLIT_FACTOR_NOT_POSITIVE,
+            *(f"{what} is ", expr(factor), ", but must be positive."),
+        )
+    return body
+
+
+def _factors(context: Context) -> Iterator[tuple[str, Expr, Source | None]]:
+    """What a schedule divides by."""
+    for func in context.plan.stored:
+        name = context.symbols.name(func.function.array)
+        for variant in (variant for stage in func.stages for variant in stage.variants()):
+            for step in variant.steps:
+                if isinstance(step, AxisSplit):
+                    yield (
+                        f"The factor that splits {name}'s {step.old.var.name}",
+                        step.factor,
+                        step.source,
+                    )
+        for dimension in func.dimensions:
+            if bounds := dimension.align_bounds:
+                yield f"The alignment of {name}'s bounds", bounds.modulus, bounds.source
+            if padding := dimension.align_storage:
+                yield f"The alignment of {name}'s storage", padding.alignment, padding.source
+        if ring := func.ring_buffer:
+            yield f"The size of {name}'s ring buffer", ring.extent, ring.source
+
+
+def _address(argument: BufferArgument) -> Expr:
+    return s.make(Op.REINTERPRET, U64, (argument.data,))
+
+
+def _title(argument: BufferArgument) -> str:
+    return f"The {'output' if argument.is_output else 'input'} buffer {argument.data.name}"
+
+
+def answer_query(context: Context, touched: Footprint) -> list[Stmt]:
+    if context.target.has_feature(TargetFeature.NoBoundsQuery):
+        return []
+    arguments = context.symbols.arguments
+    answers: list[Stmt] = []
+    for argument in arguments:
+        if argument.array in touched:
+            origin, element = Origin(argument.array), argument.data.element
+            dimensions = _proposal(argument, touched[argument.array])
+            answer = Pack(origin, argument.descriptor, element, dimensions, exists=True)
+            answers += guarded(origin, s.eq(_address(argument), 0), [answer])
+    is_query = s.any_of(s.eq(_address(argument), 0) for argument in arguments)
+    return guarded(Origin(), is_query, [*answers, Return(Origin())])
+
+
+def _proposal(argument: BufferArgument, box: Box) -> tuple[Dimension, ...]:
+    """A dense layout of the box, changed as far as the buffer's constraints demand."""
+    proposed: dict[Var, Expr] = {}
+    for dimension, span in enumerate(box):
+        proposed[argument.fields[dimension, Field.MIN]] = span.min
+        proposed[argument.fields[dimension, Field.EXTENT]] = s.maximum(span.extent, 0)
+    dimensions = []
+    stride: Expr = ONE
+    for dimension, assumed in enumerate(argument.dimensions):
+        proposed[argument.fields[dimension, Field.STRIDE]] = stride
+        dimensions.append(chosen := assumed.map(s.Substitution(proposed)))
+        stride = s.maximum(stride, s.mul(chosen.stride, chosen.extent))
+    return tuple(dimensions)
+
+
+def check_constraints(context: Context) -> list[Stmt]:
+    body: list[Stmt] = []
+    embedded = {image.array for image in context.plan.images if image.data}
+    for argument in context.symbols.arguments:
+        origin = Origin(argument.array)
+        if argument.array in embedded:
+            continue
+        for (dimension, field), actual in argument.fields.items():
+            assumed = argument.assumed[dimension, field]
+            holds = s.eq(actual, assumed)
+            if field is Field.STRIDE and assumed is not actual:
+                # Along one element or none, NumPy reports any stride that it likes.
+                holds = s.or_(holds, s.le(argument.fields[dimension, Field.EXTENT], 1))
+            body += check(
+                origin,
+                holds,
+                ErrorCode.CONSTRAINT_VIOLATED,
+                *(f"{_title(argument)} has a {field.name.lower()} of ", actual),
+                *(f" in dimension {dimension}, but is constrained to ", assumed, "."),
+            )
+        if alignment := context.plan.host_alignments.get(argument.array):
+            is_aligned = s.eq(s.mod(_address(argument), alignment), 0)
+            message = f"{_title(argument)} is not aligned to {alignment} bytes."
+            body += check(origin, is_aligned, ErrorCode.UNALIGNED_HOST, message)
+    return body
+
+
+def check_regions(context: Context, touched: Footprint) -> list[Stmt]:
+    body: list[Stmt] = []
+    for argument in context.symbols.arguments:
+        if not (box := touched.get(argument.array)):
+            continue
+        origin, checks = Origin(argument.array), []
+        for dimension, (used, held) in enumerate(zip(box, argument.box, strict=True)):
+            checks += check(
+                origin,
+                s.and_(s.le(held.min, used.min), s.le(used.max, held.max)),
+                ErrorCode.OUT_OF_BOUNDS,
+                *(f"{_title(argument)} is accessed from ", used.min, " to ", used.max),
+                *(f" in dimension {dimension}, but holds only ", held.min, " to ", held.max, "."),
+            )
+        body += guarded(origin, s.all_of(s.le(*span) for span in box), checks)
+        if not context.target.has_large_buffers():
+            body += _check_size(argument, context.target.maximum_buffer_size())
+    return body
+
+
+def _check_size(argument: BufferArgument, limit: int) -> list[Stmt]:
+    reaches = (
+        s.mul(s.cast(I64, d.extent), s.cast(I64, s.make(Op.ABS, U32, (d.stride,))))
+        for d in argument.dimensions
+    )
+    elements = reduce(s.maximum, reaches, const(I64, 0))
+    return check(
+        Origin(argument.array),
+        s.le(elements, limit // argument.data.element.bytes),
+        ErrorCode.ALLOCATION_TOO_LARGE,
+        f"{_title(argument)} spans more than 2 GiB, which needs the target feature large_buffers.",
+    )

@@ -1,0 +1,188 @@
+"""Give a loop a steady state in which its clamps, boundary selects and tail guards are gone.
+
+    for x in [0, w]:                            for x in [0, w] steady in [1, w]:
+        f[x] = src[max(likely(x - 1), 0)]   =>      f[x] = src[x - 1]
+                                                elsewhere:
+                                                    f[x] = src[max(x - 1, 0)]
+
+`likely` marks the side that the steady state takes. The start and the end of the loop share one
+copy of the general body. By default a loop takes on only the choices that no loop inside it holds.
+Runs before unrolling and vectorization, and so asks that a choice go the same way in every lane.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.intervals import Bounds, Span
+from halide_nb.algebra.linear import without_constant
+from halide_nb.algebra.solve import Solution, as_at_most_zero, solve
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import FALSE, HAS_LIKELY, TRUE, Apply, Expr, Linear, Var
+from halide_nb.ir.kinds import LoopKind, Partition
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import rewrite
+from halide_nb.lowering.context import Options
+from halide_nb.lowering.guards import without_likely
+from halide_nb.lowering.substitution import substitute
+
+_IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled)
+
+
+def partition_loops(body: st.Body, options: Options) -> st.Body:
+    return _Stripper().body(_visit(body, {}))
+
+
+def _visit(body: st.Body, lanes: dict[Var, Span]) -> st.Body:
+    result = []
+    for stmt in body:
+        if not isinstance(stmt, st.For):
+            result.append(stmt.map(st.unchanged, lambda inner: _visit(inner, lanes)))
+        elif stmt.kind in _IN_LANES:
+            inner = _visit(stmt.body, lanes | {stmt.var: Span(stmt.min, stmt.max)})
+            result.append(replace(stmt, body=inner))
+        elif stmt.partition is Partition.Never:
+            result.append(replace(stmt, body=_visit(stmt.body, lanes)))
+        else:
+            result.append(_partition(stmt, lanes))
+    return tuple(result)
+
+
+def _partition(loop: st.For, lanes: dict[Var, Span]) -> st.For:
+    solver = _Solver(loop, lanes)
+    steady = solver.body(loop.body)
+    solution = solver.solution()
+    if solution is None:
+        return replace(loop, body=_visit(loop.body, lanes))
+    low, high = solution.within(Span(loop.min, loop.max))
+    steady, general = _visit(steady, lanes), _visit(loop.body, lanes)
+    if low is loop.min and high is loop.max and solution.provided is TRUE:
+        return replace(loop, body=steady)
+    if loop.kind is LoopKind.Parallel:
+        is_steady = s.all_of((solution.provided, s.le(low, loop.var), s.le(loop.var, high)))
+        return replace(loop, body=(st.If(loop.origin, is_steady, steady, general),))
+    high = s.select(solution.provided, high, s.sub(low, 1))
+    return replace(loop, body=general, steady=st.Steady(low, high, steady))
+
+
+class _Stripper:
+    def __init__(self) -> None:
+        self._memo: dict[Expr, Expr] = {}
+
+    def expr(self, expr: Expr) -> Expr:
+        return rewrite(expr, self._strip, self._memo, lambda node: node.traits & HAS_LIKELY)
+
+    def body(self, body: st.Body) -> st.Body:
+        return substitute(body, self.expr)
+
+    @staticmethod
+    def _strip(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        return args[0] if without_likely(node) is not node else s.rebuild(node, args)
+
+
+def _is_likely(expr: Expr) -> bool:
+    return any(without_likely(a) is not a for a in (expr.args if type(expr) is Linear else (expr,)))
+
+
+class _Solver:
+    """Builds a loop's steady body, and gathers the conditions under which it is right."""
+
+    def __init__(self, loop: st.For, lanes: dict[Var, Span]) -> None:
+        self._loop = loop
+        self._is_thorough = loop.partition is Partition.Always
+        self._strip = _Stripper().expr
+        self._memo: dict[Expr, Expr] = {}
+        self._varying = dict(lanes)  # what a condition must hold for all values of
+        self._unknown: set[Var] = set()
+        for stmt in st.walk(loop.body):
+            if isinstance(stmt, st.For) and (stmt.kind in _IN_LANES or self._is_thorough):
+                self._varying[stmt.var] = Span(stmt.min, stmt.max)
+            else:
+                self._unknown.update(stmt.defines())
+        self._bounds = Bounds(self._varying)
+        # The largest c for which `e + c <= 0` must hold, for each e.
+        self._limits: dict[Expr, int] = {}
+        self._solvable: dict[Expr, bool] = {}
+
+    def solution(self) -> Solution | None:
+        whole = Solution()
+        for base, constant in self._limits.items():
+            part = solve(s.add(base, constant), self._loop.var)
+            assert part is not None
+            whole.include(part)
+        return whole if self._limits and whole.provided is not FALSE else None
+
+    def body(self, body: st.Body) -> st.Body:
+        result: list[st.Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, st.For) and stmt.kind not in _IN_LANES and not self._is_thorough:
+                result.append(stmt)
+                continue
+            stmt = stmt.map(self._expr, self.body)
+            if isinstance(stmt, st.If) and stmt.condition.traits & HAS_LIKELY:
+                parts = s.operands(Op.AND, stmt.condition)
+                kept = [
+                    p for p in parts if not (_is_likely(p) and self._assume(p, only_moving=True))
+                ]
+                stmt = replace(stmt, condition=s.all_of(kept))
+            result.append(stmt)
+        return substitute(tuple(result), st.unchanged)
+
+    def _expr(self, expr: Expr) -> Expr:
+        return rewrite(expr, self._choose, self._memo, lambda node: node.traits & HAS_LIKELY)
+
+    def _choose(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
+        if type(node) is Apply and node.op in (Op.MIN, Op.MAX, Op.SELECT):
+            a, b = args[-2:]
+            if _is_likely(a) != _is_likely(b):
+                taken, other = (a, b) if _is_likely(a) else (b, a)
+                if node.op is Op.SELECT:
+                    condition = args[0] if taken is a else s.not_(args[0])
+                elif taken.type.never_wraps:
+                    low, high = (taken, other) if node.op is Op.MIN else (other, taken)
+                    condition = s.le(self._strip(low), self._strip(high))
+                else:
+                    condition = FALSE
+                if self._assume(condition, only_moving=node.op is not Op.SELECT):
+                    return taken
+        return s.resimplify(node, args)
+
+    def _assume(self, condition: Expr, only_moving: bool) -> bool:
+        """Make the steady state satisfy a condition, if we can tell where it holds."""
+        condition, var = self._strip(condition), self._loop.var
+        if condition is TRUE:
+            return True
+        if condition.traits or not self._unknown.isdisjoint(condition.free):
+            return False
+        # What stays the same throughout the loop is hoisted out of it anyway.
+        if only_moving and var not in condition.free and condition.free.isdisjoint(self._varying):
+            return False
+        limits = []
+        for excess in _conjuncts(condition):
+            for _ in range(1 + self._is_thorough * len(self._varying)):
+                excess = excess and self._bounds.highest(excess)
+            if excess is None or not excess.free.isdisjoint([*self._varying, *self._unknown]):
+                return False
+            base, constant = without_constant(excess)
+            if base not in self._solvable:
+                self._solvable[base] = solve(base, var) is not None
+            if not self._solvable[base] or s.le(excess, 0) is FALSE:
+                return False
+            limits.append((base, constant))
+        for base, constant in limits:
+            self._limits[base] = max(constant, self._limits.get(base, constant))
+        return True
+
+
+def _conjuncts(condition: Expr) -> list[Expr | None]:
+    """Each e such that the condition says `e <= 0`, with None for any other part."""
+    parts: list[Expr | None] = []
+    pending = s.operands(Op.AND, condition)
+    for part in pending:
+        negated = part.args[0] if type(part) is Apply and part.op is Op.NOT else None
+        if type(negated) is Apply and negated.op is Op.OR:
+            pending += map(s.not_, s.operands(Op.OR, negated))
+        else:
+            parts.append(as_at_most_zero(part))
+    return parts

@@ -1,0 +1,102 @@
+"""The list of passes.
+
+`outline` does what needs the whole pipeline in view, and is quick. `lower_nest` does the rest for
+one nest, and runs only for those that an edit has changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import HAS_EFFECTS, Param
+from halide_nb.ir.validator import validate
+from halide_nb.lowering.accumulators import promote_accumulators
+from halide_nb.lowering.context import Context, Options
+from halide_nb.lowering.entry import build_entry
+from halide_nb.lowering.expansion import expand_body
+from halide_nb.lowering.flattening import flatten
+from halide_nb.lowering.guards import tighten_loops
+from halide_nb.lowering.interleaving import interleave_stores
+from halide_nb.lowering.partitioning import partition_loops
+from halide_nb.lowering.specialization import assume_specializations
+from halide_nb.lowering.unrolling import check_size, unroll_loops
+from halide_nb.lowering.vectorization import vectorize_loops
+from halide_nb.program.algorithm import Image
+from halide_nb.program.plan import Plan
+from halide_nb.target import Target
+
+Pass = Callable[[st.Body, Options], st.Body]
+
+
+def drop_asserts(body: st.Body, options: Options) -> st.Body:
+    """For the target feature no_asserts. Those that wait on or report another call's status stay."""
+
+    def drop(stmt: st.Stmt) -> st.Body:
+        is_check = isinstance(stmt, st.Assert) and stmt.code is not st.ErrorCode.GENERIC
+        is_pure = not any(expr.traits & HAS_EFFECTS for expr in stmt.exprs())
+        return () if is_check and is_pure else (stmt,)
+
+    return body if options.has_asserts else st.transform(body, drop)
+
+
+NEST_PASSES: tuple[Pass, ...] = (
+    drop_asserts,
+    flatten,
+    assume_specializations,
+    tighten_loops,
+    partition_loops,
+    unroll_loops,
+    vectorize_loops,
+    interleave_stores,
+    promote_accumulators,
+)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A pipeline in units of compilation, before the nests are lowered."""
+
+    options: Options
+    conceptual: st.Procedure  # the entry point, with its nests in place
+    entry: st.Procedure
+    nests: tuple[st.Procedure, ...]
+
+
+def outline(
+    plan: Plan, signature: Sequence[Image | Param], target: Target, checking: bool
+) -> Outline:
+    options = Options.of(target, checking)
+    conceptual = build_entry(Context(plan, signature, target, options))
+    nests: list[st.Procedure] = []
+
+    def split_out(body: st.Body) -> st.Body:
+        result: list[st.Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, st.Nest):
+                nests.append(nest := st.Procedure(tuple(st.free_vars(stmt.body)), stmt.body))
+                result.append(st.CallNest(stmt.origin, len(nests) - 1, nest.parameters))
+            else:
+                result.append(stmt.map(st.unchanged, split_out))
+        return tuple(result)
+
+    entry = st.Procedure(conceptual.parameters, split_out(conceptual.body))
+    return Outline(options, conceptual, entry, tuple(nests))
+
+
+def lower_entry(entry: st.Procedure, options: Options) -> st.Procedure:
+    return _run(entry, options, (drop_asserts, lambda body, _: expand_body(body)))
+
+
+def lower_nest(nest: st.Procedure, options: Options) -> st.Procedure:
+    check_size(nest.body)
+    return _run(nest, options, NEST_PASSES)
+
+
+def _run(procedure: st.Procedure, options: Options, passes: Sequence[Pass]) -> st.Procedure:
+    for run in passes:
+        procedure = st.Procedure(procedure.parameters, run(procedure.body, options))
+        if options.checks_accesses:
+            validate(procedure, after=run.__name__)
+    return procedure

@@ -1,0 +1,37 @@
+"""Use a specialisation's condition inside its branches.
+
+if stride == 1:                 if stride == 1:
+    f[x * stride] = ...   =>        f[x] = ...
+"""
+
+from dataclasses import replace
+
+from halide_nb.algebra import simplify as s
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import FALSE, TRUE, Apply, Const, Expr, Var
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import rewrite
+from halide_nb.lowering.context import Options
+from halide_nb.lowering.substitution import substitute
+
+
+def assume_specializations(body: st.Body, options: Options) -> st.Body:
+    def assume(stmt: st.Stmt) -> st.Body:
+        if not (isinstance(stmt, st.If) and stmt.is_specialization):
+            return (stmt,)
+        then = _given(stmt.then, s.operands(Op.AND, stmt.condition))
+        otherwise = _given(stmt.otherwise, [*map(s.not_, s.operands(Op.OR, stmt.condition))])
+        return substitute((replace(stmt, then=then, otherwise=otherwise),), st.unchanged)
+
+    return st.transform(body, assume)
+
+
+def _given(body: st.Body, facts: list[Expr]) -> st.Body:
+    known: dict[Expr, Expr] = {}
+    for fact in facts:
+        known[fact], known[s.not_(fact)] = TRUE, FALSE
+        if type(fact) is Apply and fact.op is Op.EQ:
+            var, value = fact.args
+            if isinstance(var, Var) and type(value) is Const and var.type.is_integer:
+                known[var] = value
+    return substitute(body, lambda expr: rewrite(expr, s.resimplify, known))

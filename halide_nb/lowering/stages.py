@@ -1,0 +1,203 @@
+"""A stage as lowering needs it: what it stores, and which coordinates it reads and writes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import reduce
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.intervals import UNBOUNDED, Bounds, Box, Interval, Span
+from halide_nb.algebra.linear import offset, without_constant
+from halide_nb.algebra.solve import as_at_most_zero, solve
+from halide_nb.errors import HalideError
+from halide_nb.ir.expr import READS_MEMORY, Apply, Array, Buffer, Expr, Load, Var, load
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.lowering.expansion import expose_bounds
+from halide_nb.lowering.inlining import Inliner
+from halide_nb.lowering.symbols import Symbols
+from halide_nb.lowering.tracing import Tracer
+from halide_nb.program.algorithm import Definition, Function
+from halide_nb.program.lanes import lanes
+
+Scope = dict[Var, Span]
+"""The span of each of a stage's variables, keyed by the algorithm's variable."""
+Footprint = dict[Array, Box]
+_Offsets = dict[Expr, tuple[int, int]]
+"""A stencil in one dimension: the least and greatest constants added to each expression."""
+_Accesses = dict[Array, list[_Offsets]]
+
+
+@dataclass(eq=False)
+class Stage:
+    name: str
+    variables: dict[Var, Var]  # the symbol for each pure and reduction variable
+    pure: dict[int, Var]  # the algorithm's variable in each pure dimension
+    domain: Scope
+    stores: list[tuple[tuple[Expr, ...], tuple[Expr, ...]]]  # coordinates and values
+    predicate: Expr
+    reads: _Accesses
+    writes: _Accesses
+    _footprints: dict[tuple[Span, ...], Footprint] = field(default_factory=dict)
+
+    def scope(self, region: Box) -> Scope:
+        return {var: region[dimension] for dimension, var in self.pure.items()} | self.domain
+
+    def exprs(self) -> list[Expr]:
+        return [self.predicate, *(e for store in self.stores for part in store for e in part)]
+
+    def footprint(self, scope: Scope) -> Footprint:
+        """What the stage reads while its variables are within their spans."""
+        key = tuple([scope[var] for var in self.variables])
+        if key not in self._footprints:
+            self._footprints[key] = self._cover(self.reads, scope)
+        return self._footprints[key]
+
+    def written(self, scope: Scope) -> Footprint:
+        return self._cover(self.writes, scope)
+
+    def _cover(self, accesses: _Accesses, scope: Scope) -> Footprint:
+        spans = {symbol: scope[var] for var, symbol in self.variables.items()}
+        bounds = Bounds(self._narrow(spans))
+        return {
+            array: tuple(
+                self._span(array, dimension, offsets, bounds)
+                for dimension, offsets in enumerate(stencil)
+            )
+            for array, stencil in accesses.items()
+        }
+
+    def _span(self, array: Array, dimension: int, offsets: _Offsets, bounds: Bounds) -> Span:
+        spans = []
+        for base, (least, greatest) in offsets.items():
+            low, high = bounds(base)
+            if low is None or high is None:
+                raise HalideError(
+                    f"{self.name} accesses {array.name} at a coordinate that has no bounds, in "
+                    f"dimension {dimension}: {base}\n  Put the coordinate in hl.clamp."
+                )
+            spans.append(Span(offset(low, least), offset(high, greatest)))
+        return reduce(Span.union, spans)
+
+    def _narrow(self, spans: Scope) -> Scope:
+        """Leave out what `RDom.where` rules out, where it bounds one variable."""
+        for condition in s.operands(Op.AND, self.predicate):
+            if (excess := as_at_most_zero(condition)) is None:
+                continue
+            for var in [var for var in spans if var in excess.free]:
+                least = Bounds({v: span for v, span in spans.items() if v is not var}).lowest(
+                    excess
+                )
+                solution = least and solve(least, var)
+                if solution and solution.is_exact:
+                    spans[var] = solution.within(spans[var])
+        return spans
+
+
+class Stages:
+    """Makes each Stage once."""
+
+    def __init__(self, symbols: Symbols, inliner: Inliner, tracer: Tracer) -> None:
+        self._symbols, self._inliner, self._tracer = symbols, inliner, tracer
+        self._stages: dict[tuple[Array, Definition], Stage] = {}
+        self._exposed: dict[Expr, Expr] = {}
+        self._trusting = Bounds({}, self._value_bounds)
+        self._wary = Bounds({}, _distrust_floats)
+        self._values: dict[Buffer, Interval] = {}
+        self._unbounded: dict[Buffer, tuple[Stage, Expr]] = {}
+        for array, func in symbols.funcs.items():
+            stages = [
+                self.of(func.function, variant.definition)
+                for stage in func.stages
+                for variant in stage.variants()
+            ]
+            if len(func.stages) == 1:
+                for buffer, value in zip(
+                    symbols.buffers[array], stages[0].stores[0][1], strict=True
+                ):
+                    self._unbounded[buffer] = (stages[0], value)
+
+    def of(self, function: Function, definition: Definition) -> Stage:
+        key = (function.array, definition)
+        if key not in self._stages:
+            self._stages[key] = self._make(function, definition)
+        return self._stages[key]
+
+    def _make(self, function: Function, definition: Definition) -> Stage:
+        symbols, expr = self._symbols, self._inliner.argument_expr
+        pure = {d: var for d, var in enumerate(function.vars) if definition.args[d] is var}
+        domain = {
+            dim.var: Span(expr(dim.min), offset(s.add(expr(dim.min), expr(dim.extent)), -1))
+            for dim in definition.domain
+        }
+        variables = {var: Var(var.name) for var in (*pure.values(), *domain)}
+
+        def read(array: Array, component: int, coordinates: tuple[Expr, ...]) -> Expr:
+            coordinates = tuple(map(self._confine, coordinates))
+            value = load(symbols.buffers[array][component], coordinates)
+            return self._tracer.load(array, component, value, function.array)
+
+        raw = lanes(definition)
+        flat = tuple(e for store in raw for part in store for e in part)
+        predicate, *rest = self._inliner.instantiate(
+            (definition.predicate, *flat), dict(variables.items()), read
+        )
+        results = iter(rest)
+        stores = [
+            (
+                tuple(self._confine(next(results)) for _ in args),
+                tuple(next(results) for _ in values),
+            )
+            for args, values in raw
+        ]
+        stage = Stage(
+            symbols.name(function.array), variables, pure, domain, stores, predicate, {}, {}
+        )
+        for node in postorder(stage.exprs(), enter=lambda node: node.traits & READS_MEMORY):
+            if type(node) is Load:
+                self._record(stage.reads, symbols.arrays[node.buffer], node.args)
+        for coordinates, _ in stores:
+            self._record(stage.writes, function.array, coordinates)
+        return stage
+
+    def _record(self, accesses: _Accesses, array: Array, coordinates: tuple[Expr, ...]) -> None:
+        if array not in accesses:
+            accesses[array] = [{} for _ in coordinates]
+        for offsets, coordinate in zip(accesses[array], coordinates, strict=True):
+            base, shift = without_constant(expose_bounds(coordinate, self._exposed))
+            least, greatest = offsets.get(base, (shift, shift))
+            offsets[base] = (min(least, shift), max(greatest, shift))
+
+    def _confine(self, coordinate: Expr) -> Expr:
+        """Clamp a coordinate to its bounds, where they rest on something that could be false.
+
+        A Func's values lie within the bounds of its definition only where it was computed, and a
+        tail may read beyond that. A float lies within its bounds unless it is a NaN.
+        """
+        if not coordinate.traits & READS_MEMORY:
+            return coordinate
+        exposed = expose_bounds(coordinate, self._exposed)
+        hoped, sure = self._trusting(exposed), self._wary(exposed)
+        if hoped.max is not None and hoped.max is not sure.max:
+            coordinate = s.minimum(coordinate, hoped.max)
+        if hoped.min is not None and hoped.min is not sure.min:
+            coordinate = s.maximum(coordinate, hoped.min)
+        return coordinate
+
+    def _value_bounds(self, node: Expr) -> Interval | None:
+        """The bounds of a pure Func's definition, for a load of it."""
+        if type(node) is not Load:
+            return None
+        # Producers are bounded before their consumers, so that this never recurses far.
+        while node.buffer in self._unbounded:
+            buffer = next(iter(self._unbounded))
+            stage, value = self._unbounded.pop(buffer)
+            scope = dict.fromkeys(stage.variables.values(), UNBOUNDED)
+            bounds = Bounds(scope, self._value_bounds)
+            self._values[buffer] = bounds(expose_bounds(value, self._exposed))
+        return self._values.get(node.buffer)
+
+
+def _distrust_floats(node: Expr) -> Interval | None:
+    is_truncation = type(node) is Apply and node.op is Op.CAST and node.args[0].type.is_float
+    return UNBOUNDED if is_truncation else None

@@ -1,0 +1,144 @@
+"""Choose how to load a vector. A gather is the last resort.
+
+    f[x]                    a dense load
+    f[40 - x]               a dense load, reversed
+    f[2 * x]                two dense loads and a shuffle
+    f[x / 2]                half-width dense loads, interleaved
+    f[clamp(x, lo, hi)]     a masked dense load, blended with the two edge values
+
+None reads an element outside the span of those that the scalar loop reads.
+"""
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.linear import int_value, is_index, join, offset, split
+from halide_nb.ir.expr import (
+    Apply,
+    Buffer,
+    Expr,
+    Var,
+    apply,
+    const,
+    load,
+    masked_load,
+    shuffle,
+)
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import BOOL
+from halide_nb.lowering.vectors import (
+    any_lane,
+    both,
+    broadcast,
+    constant_stride,
+    interleave,
+    ramp,
+    reverse,
+)
+
+_WIDEST_SHUFFLED_STRIDE = 4
+_LONGEST_PERIOD = 8
+
+
+def load_vector(
+    buffer: Buffer, scalar: Expr | None, vector: Expr, lane: Var, mask: Expr | None
+) -> Expr:
+    """`scalar` is the index, if the `lane` is all that varies in it, and `vector` is it widened."""
+    lanes, stride = vector.type.lanes, constant_stride(vector)
+    if stride is not None:
+        if mask is None:
+            return _load_ramp(buffer, vector.args[0], stride, lanes)
+        if stride == -1:
+            start = ramp(offset(vector.args[0], 1 - lanes), 1, lanes)
+            return reverse(masked_load(buffer, start, reverse(mask)))
+    elif scalar and is_index(scalar):
+        if loaded := _load_clamped(buffer, scalar, lane, lanes, mask):
+            return loaded
+        if mask is None and (loaded := _load_periodic(buffer, scalar, lane, lanes)):
+            return loaded
+    return load(buffer, (vector,)) if mask is None else masked_load(buffer, vector, mask)
+
+
+def _load_ramp(buffer: Buffer, base: Expr, stride: int, lanes: int) -> Expr:
+    if stride == 0 or lanes == 1:
+        return broadcast(load(buffer, (base,)), lanes)
+    if stride == 1 or abs(stride) > min(_WIDEST_SHUFFLED_STRIDE, lanes):
+        return load(buffer, (ramp(base, stride, lanes),))
+    span = abs(stride) * (lanes - 1) + 1
+    if stride < 0:
+        return reverse(_load_ramp(buffer, offset(base, 1 - span), -stride, lanes))
+    # The last load ends on the last element, and so overlaps the one before it.
+    starts = [min(start, span - lanes) for start in range(0, span, lanes)]
+    parts = tuple(load(buffer, (ramp(offset(base, start), 1, lanes),)) for start in starts)
+    wanted = range(0, span, stride)
+    return shuffle(parts, tuple(at // lanes * lanes + at - starts[at // lanes] for at in wanted))
+
+
+def _affine(index: Expr, lane: Var) -> tuple[Expr, int] | None:
+    """The index at lane 0 and its stride, if it is linear in the lane."""
+    terms, constant = split(index)
+    stride = terms.pop(lane, 0)
+    if any(lane in atom.free for atom in terms):
+        return None
+    return join(index.type, terms, constant), stride
+
+
+def period_of(expr: Expr, lane: Var, lanes: int) -> int | None:
+    """A divisor or modulus that is applied to the lane, if it divides the vector evenly."""
+    divisors = [
+        int_value(node.args[1]) or 0
+        for node in postorder((expr,), enter=lambda node: lane in node.free)
+        if type(node) is Apply and node.op in (Op.DIV, Op.MOD) and is_index(node)
+    ]
+    period = max(divisors, default=0)
+    return period if 1 < period <= _LONGEST_PERIOD and lanes % period == 0 else None
+
+
+def _load_periodic(buffer: Buffer, index: Expr, lane: Var, lanes: int) -> Expr | None:
+    if not (period := period_of(index, lane, lanes)):
+        return None
+    count = lanes // period
+    step = Var("step", lane.type, (0, count - 1))
+    parts = []
+    for phase in range(period):
+        at = s.Substitution({lane: offset(s.mul(step, period), phase)})(index)
+        if not (affine := _affine(at, step)):
+            return None
+        parts.append(_load_ramp(buffer, *affine, count))
+    return interleave(parts)
+
+
+def _load_clamped(
+    buffer: Buffer, index: Expr, lane: Var, lanes: int, mask: Expr | None
+) -> Expr | None:
+    terms, constant = split(index)
+    varying = [atom for atom in terms if lane in atom.free]
+    if len(varying) != 1 or terms.pop(varying[0]) != 1:
+        return None
+    rest, inner = join(index.type, terms, constant), varying[0]
+    limits: dict[Op, Expr] = {}
+    while type(inner) is Apply and inner.op in (Op.MIN, Op.MAX) and inner.op not in limits:
+        moving, limit = inner.args if lane in inner.args[0].free else inner.args[::-1]
+        if lane in limit.free:
+            return None
+        limits[inner.op], inner = limit, moving
+    affine = _affine(inner, lane)
+    if not limits or affine is None or affine[1] != 1:
+        return None
+    positions, bools = ramp(affine[0], 1, lanes), BOOL.with_lanes(lanes)
+    edges, inside = [], mask
+    for op, limit in limits.items():
+        ends = (positions, broadcast(limit, lanes))
+        low, high = ends if op is Op.MIN else ends[::-1]
+        inside = both(inside, apply(Op.LE, bools, (low, high)))
+        # If any lane is beyond this limit then so is the end lane, and it has their value.
+        beyond = apply(Op.LT, bools, (high, low))
+        end = s.Substitution({lane: const(lane.type, (lanes - 1) * (op is Op.MIN))})(index)
+        edge = (
+            masked_load(buffer, end, any_lane(both(mask, beyond))) if mask else load(buffer, (end,))
+        )
+        edges.append((beyond, broadcast(edge, lanes)))
+    assert inside is not None
+    value = masked_load(buffer, ramp(s.add(rest, affine[0]), 1, lanes), inside)
+    for beyond, edge in edges:
+        value = apply(Op.SELECT, value.type, (beyond, edge, value))
+    return value

@@ -1,0 +1,254 @@
+"""Replace each vectorized loop by operations on vectors.
+
+    vectorized xi in [0, 7]:
+        if x + xi < w: f[x + xi] = g[x + xi] * 2
+    =>
+    let mask = ramp(x, 1, 8) < x8(w)
+    f[ramp(x, 1, 8) where mask] = g[ramp(x, 1, 8) where mask] * x8(2)
+
+This runs last, so that the simplifier deals only with scalars. A loop whose lanes must take turns,
+because they print, or collide in a histogram, or have loops of different lengths, becomes serial.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.linear import is_index
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import (
+    HAS_EFFECTS,
+    Apply,
+    Expr,
+    ExternCall,
+    Linear,
+    Load,
+    Var,
+    apply,
+    const,
+    extern_call,
+    load,
+)
+from halide_nb.ir.kinds import LoopKind
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import rewrite
+from halide_nb.ir.types import BOOL, I32, Type
+from halide_nb.lowering import vectors
+from halide_nb.lowering.context import Options
+from halide_nb.lowering.unrolling import trip_count
+from halide_nb.lowering.updates import REDUCTIONS, as_update
+from halide_nb.lowering.vector_loads import load_vector
+
+_COLLIDING = (st.StoreMode.ORDERED, st.StoreMode.ATOMIC)
+
+
+class _NeedsTurnsError(Exception):
+    """The lanes cannot run together."""
+
+
+def vectorize_loops(body: st.Body, options: Options) -> st.Body:
+    def vectorize(stmt: st.Stmt) -> st.Body:
+        if not (isinstance(stmt, st.For) and stmt.kind is LoopKind.Vectorized):
+            return (stmt,)
+        try:
+            _check_independent(stmt.body)
+            lanes = trip_count(stmt)
+            inner = _give_each_lane_storage(stmt.body, stmt.var, lanes)
+            return _Widener(stmt.var, lanes, {}, None).body(inner)
+        except _NeedsTurnsError:
+            return (replace(stmt, kind=LoopKind.Serial),)
+
+    return st.transform(body, vectorize)
+
+
+def _check_independent(body: st.Body) -> None:
+    statements = list(st.walk(body))
+    stores = [stmt for stmt in statements if isinstance(stmt, st.Store)]
+    colliding = {store.buffer for store in stores if store.mode in _COLLIDING}
+    for stmt in statements:
+        is_parallel = isinstance(stmt, st.For) and stmt.kind is LoopKind.Parallel
+        if is_parallel or isinstance(stmt, st.Fork | st.Exclusive | st.Pack):
+            raise _NeedsTurnsError
+        is_update = isinstance(stmt, st.Store) and stmt.buffer in colliding
+        for expr in stmt.coordinates if isinstance(stmt, st.Store) and is_update else stmt.exprs():
+            if not colliding.isdisjoint(expr.free):
+                raise _NeedsTurnsError
+        if any(expr.traits & HAS_EFFECTS for expr in stmt.exprs()):
+            raise _NeedsTurnsError
+
+
+def _give_each_lane_storage(body: st.Body, lane: Var, lanes: int) -> st.Body:
+    """What is allocated inside the loop gets the lane as its innermost dimension."""
+    local = {stmt.buffer for stmt in st.walk(body) if isinstance(stmt, st.Allocate)}
+    if not local:
+        return body
+    memo: dict[Expr, Expr] = {}
+
+    def spread(index: Expr) -> tuple[Expr]:
+        return (s.add(s.mul(index, lanes), s.cast(index.type, lane)),)
+
+    def rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        if type(node) is Load and node.buffer in local:
+            return load(node.buffer, spread(*args))
+        return s.resimplify(node, args)
+
+    def change(stmt: st.Stmt) -> st.Body:
+        stmt = stmt.map(lambda expr: rewrite(expr, rebuild, memo), lambda inner: inner)
+        if isinstance(stmt, st.Allocate):
+            return (replace(stmt, extents=(const(I32, lanes), *stmt.extents)),)
+        if isinstance(stmt, st.Store) and stmt.buffer in local:
+            return (replace(stmt, coordinates=spread(*stmt.coordinates)),)
+        return (stmt,)
+
+    return st.transform(body, change)
+
+
+class _Widener:
+    """Widens the statements under one mask."""
+
+    def __init__(self, lane: Var, lanes: int, lets: dict[Expr, Expr], mask: Expr | None) -> None:
+        self._lane, self._lanes, self._mask = lane, lanes, mask
+        self._lets = lets | {lane: vectors.ramp(const(I32, 0), 1, lanes)}
+        self._memo = dict(self._lets)
+
+    def body(self, body: st.Body) -> st.Body:
+        return tuple(result for stmt in body for result in self._statement(stmt))
+
+    def _varies(self, expr: Expr) -> bool:
+        return not self._lets.keys().isdisjoint(expr.free)
+
+    def _expr(self, expr: Expr) -> Expr:
+        """A scalar, if it is the same in every lane."""
+        return rewrite(expr, self._widen, self._memo, self._varies)
+
+    def _vector(self, expr: Expr) -> Expr:
+        return vectors.broadcast(self._expr(expr), self._lanes)
+
+    def _uniform(self, expr: Expr) -> Expr:
+        if self._varies(expr):
+            raise _NeedsTurnsError
+        return expr
+
+    def _widen(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
+        lanes = self._lanes
+        if type(node) is Load:
+            (index,) = node.args
+            is_plain = all(var is self._lane or var not in self._lets for var in index.free)
+            scalar = index if is_plain else None
+            return load_vector(node.buffer, scalar, args[0], self._lane, self._mask)
+        if type(node) is Linear:
+            return self._sum(node, args)
+        if type(node) is Apply and is_index(node) and (ramp := self._scaled_ramp(node, args)):
+            return ramp
+        type_ = node.type.with_lanes(lanes)
+        wide = tuple([vectors.broadcast(arg, lanes) for arg in args])
+        if type(node) is ExternCall:
+            return extern_call(node.name, type_, wide, node.is_pure)
+        assert type(node) is Apply
+        return apply(node.op, type_, (args[0], *wide[1:]) if node.op is Op.SELECT else wide)
+
+    def _scaled_ramp(self, node: Apply, args: tuple[Expr, ...]) -> Expr | None:
+        if node.op is Op.CAST and is_index(node.args[0]) and (parts := vectors.as_ramp(args[0])):
+            base, stride = (s.cast(node.type, part) for part in parts)
+            return vectors.ramp(base, stride, self._lanes)
+        for vector, scale in (args, args[::-1]) if node.op is Op.MUL else ():
+            if scale.type.lanes == 1 and (parts := vectors.as_ramp(vector)):
+                return vectors.ramp(s.mul(parts[0], scale), s.mul(parts[1], scale), self._lanes)
+        return None
+
+    def _sum(self, node: Linear, args: tuple[Expr, ...]) -> Expr:
+        """A ramp or a broadcast, plus whatever else varies."""
+        lanes, type_ = self._lanes, node.type.with_lanes(self._lanes)
+        bases, strides, others = [], [], []
+        for arg, scale in zip(args, node.coefficients, strict=True):
+            if arg.type.lanes == 1:
+                bases.append((arg, scale))
+            elif parts := vectors.as_ramp(arg):
+                bases.append((parts[0], scale))
+                strides.append((parts[1], scale))
+            else:
+                factor = vectors.broadcast(const(node.type, scale), lanes)
+                others.append(arg if scale == 1 else apply(Op.MUL, type_, (arg, factor)))
+        base = s.weighted_sum(node.type, bases, node.constant)
+        if strides:
+            others.insert(0, vectors.ramp(base, s.weighted_sum(node.type, strides), lanes))
+        elif base is not const(node.type, 0):
+            others.insert(0, vectors.broadcast(base, lanes))
+        return reduce(lambda a, b: apply(Op.ADD, type_, (b, a)), reversed(others))
+
+    def _statement(self, stmt: st.Stmt) -> st.Body:
+        match stmt:
+            case st.Store():
+                return (self._store(stmt),)
+            case st.Let():
+                value = self._expr(stmt.value)
+                self._lets.pop(stmt.var, None)
+                var = stmt.var
+                if value.type.lanes > 1:
+                    var = self._lets[stmt.var] = Var(var.name, value.type)
+                self._memo = dict(self._lets)
+                return (st.Let(stmt.origin, var, value),)
+            case st.If() if self._varies(stmt.condition):
+                holds = self._expr(stmt.condition)
+                fails = apply(Op.NOT, holds.type, (holds,))
+                return self._masked(stmt, holds, stmt.then) + self._masked(
+                    stmt, fails, stmt.otherwise
+                )
+            case st.Assert() if self._varies(stmt.condition):
+                holds = self._expr(stmt.condition)
+                fails = vectors.both(self._mask, apply(Op.NOT, holds.type, (holds,)))
+                condition = apply(Op.NOT, BOOL, (vectors.any_lane(fails),))
+                message = tuple(map(self._uniform, stmt.message))
+                return (replace(stmt, condition=condition, message=message),)
+            case st.Prefetch():
+                first = s.Substitution({self._lane: const(I32, 0)})
+                return (stmt.map(lambda expr: self._uniform(first(expr)), self.body),)
+        return (stmt.map(self._uniform, self.body),)
+
+    def _masked(self, stmt: st.If, condition: Expr, body: st.Body) -> st.Body:
+        if not body:
+            return ()
+        lets: st.Body = ()
+        mask = vectors.both(self._mask, condition)
+        if mask.traits:
+            # The body may overwrite what the mask was read from.
+            lets = (st.Let(stmt.origin, var := Var("mask", mask.type), mask),)
+            mask = var
+        inner = _Widener(self._lane, self._lanes, self._lets, mask).body(body)
+        # Scalar accesses in the body are safe only if some lane makes them.
+        return (*lets, st.If(stmt.origin, vectors.any_lane(mask), inner))
+
+    def _store(self, store: st.Store) -> st.Store:
+        index, mode = self._expr(*store.coordinates), store.mode
+        if mode in _COLLIDING:
+            if not (update := as_update(store)):
+                raise _NeedsTurnsError
+            if index.type.lanes == 1:
+                return self._reduce(store, *update)
+            if mode is st.StoreMode.ATOMIC or not vectors.constant_stride(index):
+                raise _NeedsTurnsError
+            mode = st.StoreMode.PLAIN
+        if index.type.lanes == 1:
+            return replace(store, value=self._uniform(store.value))
+        value, mask = self._vector(store.value), self._mask
+        if vectors.constant_stride(index) == -1:
+            index = vectors.ramp(s.sub(index.args[0], self._lanes - 1), 1, self._lanes)
+            value, mask = vectors.reverse(value), mask and vectors.reverse(mask)
+        return replace(store, coordinates=(index,), value=value, mode=mode, mask=mask)
+
+    def _reduce(self, store: st.Store, op: Op, rest: Expr) -> st.Store:
+        type_, lanes = rest.type, self._vector(rest)
+        if self._mask:
+            neutral = vectors.broadcast(_identity(op, type_), self._lanes)
+            lanes = apply(Op.SELECT, lanes.type, (self._mask, lanes, neutral))
+        total = apply(REDUCTIONS[op], type_, (lanes,))
+        return replace(
+            store, value=apply(op, type_, (load(store.buffer, store.coordinates), total))
+        )
+
+
+def _identity(op: Op, type_: Type) -> Expr:
+    special = {Op.MUL: 1, Op.AND: -1, Op.MIN: type_.highest, Op.MAX: type_.lowest}
+    return const(type_, special.get(op, 0))

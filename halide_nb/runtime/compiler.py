@@ -1,0 +1,115 @@
+"""Compile an algorithm and a schedule for a target, and link the result into this process."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from halide_nb.codegen.functions import ENTRY, NEST, nest_symbol
+from halide_nb.ir.expr import Array, Param
+from halide_nb.ir.origin import Listing
+from halide_nb.lowering.entry import PIPELINE_IDENTITY
+from halide_nb.lowering.passes import outline
+from halide_nb.program.algorithm import Algorithm, Image
+from halide_nb.program.plan import Plan
+from halide_nb.program.resolve import resolve
+from halide_nb.program.schedule import Schedule
+from halide_nb.runtime.call import NativeFunction, Slot
+from halide_nb.runtime.linker import Library, link
+from halide_nb.runtime.listings import Listings
+from halide_nb.runtime.units import UnitUse
+from halide_nb.target import Target, require_codegen_support, require_jit_support
+
+_lock = threading.RLock()
+_identities = itertools.count(1)
+
+
+class CompiledPipeline:
+    """Machine code and its listings. It is linked when `function` is first used."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        signature: Sequence[Image | Param],
+        target: Target,
+        checking: bool,
+        externs: Mapping[str, int],
+    ) -> None:
+        self.plan = plan
+        self._signature, self._target, self._externs = signature, target, externs
+        parts = outline(plan, signature, target, checking)
+        self._nests = [UnitUse(nest, False, parts.options, target) for nest in parts.nests]
+        self._entry = UnitUse(parts.entry, True, parts.options, target)
+        self._listings = Listings(plan, parts, self._entry, self._nests)
+        self.compiled_units = sum(use.was_compiled for use in (self._entry, *self._nests))
+        self.reused_units = len(self._nests) + 1 - self.compiled_units
+
+    @cached_property
+    def function(self) -> NativeFunction:
+        require_jit_support(self._target)
+        imports = {**self._externs, PIPELINE_IDENTITY: next(_identities)}
+        libraries: dict[bytes, Library] = {}
+        for index, nest in enumerate(self._nests):
+            if nest.code.object not in libraries:
+                libraries[nest.code.object] = link(nest.code.object, imports, [NEST])
+            imports[nest_symbol(index)] = libraries[nest.code.object].address(NEST)
+        entry = link(self._entry.code.object, imports, [ENTRY])
+        return NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
+
+    def _slots(self) -> list[Slot]:
+        names = self.plan.names
+        slots = [
+            Slot(names.get(item.array, item.array.name), item.type, item.dimensions, False)
+            if isinstance(item, Image)
+            else Slot(names.get(item, item.name), item.type, None, False)
+            for item in self._signature
+        ]
+        functions = {func.function.array: func.function for func in self.plan.stored}
+        for array in self.plan.outputs:
+            types, dimensions = functions[array].types, len(functions[array].vars)
+            slots += [
+                Slot(names[array] + f".{index}" * (len(types) > 1), type_, dimensions, True)
+                for index, type_ in enumerate(types)
+            ]
+        return slots
+
+    @cached_property
+    def stmt(self) -> Listing:
+        return self._listings.stmt()
+
+    @cached_property
+    def conceptual_stmt(self) -> Listing:
+        return self._listings.conceptual_stmt()
+
+    @cached_property
+    def assembly(self) -> Listing:
+        return self._listings.assembly()
+
+    @cached_property
+    def llvm_ir(self) -> Listing:
+        return self._listings.llvm_ir()
+
+
+def compile_pipeline(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    target: Target,
+    arguments: Sequence[Array | Param],
+    *,
+    checking: bool = False,
+    externs: Mapping[str, int] | None = None,
+) -> CompiledPipeline:
+    """The native function takes `arguments`, then the embedded buffers, then the outputs.
+
+    `externs` has the addresses of extern functions that are not symbols of this process. With
+    `checking`, the code verifies every access and poisons fresh memory.
+    """
+    require_codegen_support(target)
+    images = {image.array: image for image in algorithm.images}
+    signature = [item if isinstance(item, Param) else images[item] for item in arguments]
+    signature += [image for image in algorithm.images if image.data]
+    with _lock:
+        plan = resolve(algorithm, schedule)
+        return CompiledPipeline(plan, signature, Target(target), checking, externs or {})
