@@ -6,12 +6,16 @@ import mmap
 import re
 import traceback
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from halide_nb.errors import HalideError, ScheduleError
+from halide_nb.ir.expr import Call, apply, const
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import keep, rewrite
+from halide_nb.ir.types import I32
 from halide_nb.language.snapshot import bound_values, snapshot
 from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import compare, evaluate
@@ -24,6 +28,13 @@ _PROMISES = {
     r"\.fold_storage\(": "fold",
     r"\.bound(_extent)?\(": "bound",
     r"\.bound_storage\(": "bound_storage",
+}
+
+# By the error that official Halide 21 gives, and something that the program must then contain.
+_HALIDE_CANNOT = {
+    ("Symbol not found", r"where\(.*f\d"): "an inlined Func with updates that a `where` reads",
+    ("uint128", "mul_shift_right"): "mul_shift_right of 64-bit integers",
+    ("Failed to materialize", r"Float\(16\)"): "a cast from float64 to float16",
 }
 
 
@@ -47,10 +58,8 @@ def check(program):
     try:
         with warnings.catch_warnings(action="ignore"):
             return _check(program)
-    except ScheduleError as error:
-        return Outcome("discarded", _generalise(error), str(error))
     except Exception as error:
-        if isinstance(error, HalideError) and _is_false_promise(program, str(error)):
+        if _is_fair_refusal(program, error):
             return Outcome("discarded", _generalise(error), str(error))
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
@@ -105,7 +114,7 @@ def _check(program):
 
 
 def _fence(data, is_at_end):
-    """A dense copy that starts or ends at a forbidden page, to catch the reads that canaries miss."""
+    """A dense copy that starts or ends at a forbidden page, to catch stray reads as well."""
     page, size = mmap.PAGESIZE, data.array.nbytes
     room = -(-size // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
@@ -118,11 +127,17 @@ def _fence(data, is_at_end):
 
 
 def run_official(program):
-    """On official Halide: a failed Outcome, or else the inputs by name and the outputs."""
+    """On official Halide: an Outcome if that fails, or else the inputs by name and the outputs."""
     try:
-        variables = execute(program)
+        # Halide hides what goes wrong in a bounds query, so let it go wrong before that.
+        variables = execute(
+            re.sub("(pipeline.infer_input_bounds)", r"pipeline.compile_jit(); \1", program)
+        )
         variables["pipeline"].realize(variables["buffers"])
     except Exception as error:
+        for (symptom, cause), reason in _HALIDE_CANNOT.items():
+            if symptom in str(error) and re.search(cause, program):
+                return Outcome("discarded", f"Halide cannot compile {reason}")
         return Outcome("failed", f"Halide: {_generalise(error)}", str(error))
     image_param = variables["hl"].ImageParam
     inputs = {k: _data(v.get()) for k, v in variables.items() if isinstance(v, image_param)}
@@ -134,10 +149,7 @@ def check_official(program, named_inputs, outputs):
     algorithm, _ = snapshot(execute(program.split("pipeline.infer_input_bounds")[0])["pipeline"])
     images = [image.array for image in algorithm.images if image.data is None]
     inputs = {array: named_inputs[array.name] for array in images}
-    try:
-        expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)
-    except HalideError as error:
-        return Outcome("failed", f"Halide ran, but: {_generalise(error)}", str(error))
+    expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)
     for want, output in zip(expected, outputs, strict=True):
         if mismatch := compare(want, output):
             return Outcome("failed", "Halide: wrong value", mismatch)
@@ -156,12 +168,50 @@ def _expected(algorithm, inputs, params, outputs):
         array: list(zip(output.mins, output.array.shape, strict=True))
         for array, output in zip(owners, outputs, strict=True)
     }
-    results = evaluate(algorithm, inputs, params, regions)
+    # A bounds query leaves out the reads that make no difference, as in `a - a`. They may give
+    # anything, so they give the nearest value. The checking mode finds reads that do go outside.
+    filled = {
+        array: data
+        if data.array.size
+        else Data(np.ones([1] * len(data.mins), data.array.dtype), data.mins)
+        for array, data in inputs.items()
+    }
+    results = evaluate(_clamp_reads(algorithm, filled), filled, params, regions)
     return [data for array in algorithm.outputs for data in results[array]]
 
 
-def _is_false_promise(program, message):
-    return any(re.search(made, program) and word in message for made, word in _PROMISES.items())
+def _clamp_reads(algorithm, inputs):
+    def clamp(node, args):
+        if isinstance(node, Call) and (data := inputs.get(node.array)):
+            lasts = [
+                least + extent - 1
+                for least, extent in zip(data.mins, data.array.shape, strict=True)
+            ]
+            for op, limits in ((Op.MAX, data.mins), (Op.MIN, lasts)):
+                pairs = zip(args, limits, strict=True)
+                args = tuple(apply(op, I32, (arg, const(I32, limit))) for arg, limit in pairs)
+        return keep(node, args)
+
+    def clamped(definition):
+        predicate, *rest = (
+            rewrite(e, clamp, {})
+            for e in (definition.predicate, *definition.args, *definition.values)
+        )
+        args, values = rest[: len(definition.args)], rest[len(definition.args) :]
+        return replace(definition, args=tuple(args), values=tuple(values), predicate=predicate)
+
+    functions = [
+        replace(f, definitions=tuple(map(clamped, f.definitions))) for f in algorithm.functions
+    ]
+    return replace(algorithm, functions=tuple(functions))
+
+
+def _is_fair_refusal(program, error):
+    if isinstance(error, ScheduleError):
+        return "has no bounds" not in str(error)  # every coordinate that is drawn has them
+    return isinstance(error, HalideError) and any(
+        re.search(promise, program) and word in str(error) for promise, word in _PROMISES.items()
+    )
 
 
 def _generalise(error):

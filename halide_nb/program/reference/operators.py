@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +15,7 @@ from halide_nb.ir.types import Type, TypeCode
 Values = NDArray[Any]
 DType = np.dtype[Any]
 
-_BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+_BFLOAT16 = "V"  # its kind: NumPy takes it for an opaque type
 
 
 @cache
@@ -25,14 +24,17 @@ def dtype_of(type_: Type) -> DType:
     if type_.is_bool:
         return np.dtype(np.bool_)
     if type_.code is TypeCode.BFLOAT:
-        return _BFLOAT16
+        import ml_dtypes  # Slow to load, and seldom needed.
+
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     kind = "f" if type_.is_float else "i" if type_.is_signed else "u"
     return np.dtype(f"{kind}{type_.bytes}")
 
 
 def is_float(dtype: DType) -> bool:
-    """Whether this is a floating-point type, which bfloat16's `kind` does not say."""
-    return dtype.kind == "f" or dtype == _BFLOAT16
+    """Whether this is a floating-point type."""
+    return dtype.kind in ("f", _BFLOAT16)
 
 
 def apply_op(op: Op, type_: Type, operands: Sequence[Values]) -> Values:
@@ -91,11 +93,11 @@ def _cast(a: Values, dtype: DType) -> Values:
         return a
     if dtype.kind == "b":
         return np.asarray(a != 0)
-    if dtype == _BFLOAT16:
+    if dtype.kind == _BFLOAT16:
         wide = a.astype(np.float64)
         single = wide.astype(np.float32)
         return _to_odd(single, wide - single).astype(dtype)
-    if a.dtype == _BFLOAT16:
+    if a.dtype.kind == _BFLOAT16:
         a = a.astype(np.float32)
     return a.astype(dtype)
 
