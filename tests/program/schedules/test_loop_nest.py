@@ -26,7 +26,7 @@ def without_made_up_names(text):
         (CHAIN, "out.rename(x, u).bound(y, 2, 8).parallel(y, 4)"),
         (
             CHAIN,
-            "b.compute_at(out, y).store_root(); a.compute_at(out, y).unroll(x, 2)",
+            "out.split(y, yo, yi, 4); b.compute_at(out, yo).store_root().unroll(x, 2)",
         ),
         (CHAIN, "out.specialize(p).split(y, yo, yi, 4); out.specialize(n > 0).reorder(y, x)"),
         (TWO_STAGES, "a.compute_at(out, y)"),
