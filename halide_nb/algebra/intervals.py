@@ -124,7 +124,9 @@ def _might_wrap(node: Apply) -> bool:
         source = node.args[0].type
         if type_.is_bool or not source.is_integer:
             return type_.is_bool
-        is_coordinate = type_.never_wraps and source.never_wraps
+        # abs makes a coordinate unsigned, but only the overflow of INT_MIN would wrap back.
+        is_magnitude = not source.is_signed and range_of(node.args[0])[1] == type_.highest + 1
+        is_coordinate = type_.never_wraps and (source.never_wraps or is_magnitude)
         return type_.is_integer and not is_coordinate and may_wrap(node)
     return type_.is_integer and not type_.never_wraps and may_wrap(node)
 

@@ -20,7 +20,8 @@ def validate(procedure: st.Procedure, after: str) -> None:
 
     def visit(body: st.Body, scope: set[Var]) -> None:
         for stmt in body:
-            for expr in stmt.exprs():
+            # A view only describes a buffer, so it may come before the allocation.
+            for expr in stmt.exprs()[isinstance(stmt, st.View) :]:
                 if missing := expr.free - scope:
                     raise fail(f"{set(missing)} is out of scope in {expr}")
             for node in postorder(stmt.exprs(), checked):
