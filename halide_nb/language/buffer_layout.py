@@ -33,7 +33,7 @@ class Side:
     def __post_init__(self) -> None:
         if self.extent < 0:
             raise BadValueError(f"A Buffer cannot have the negative extent {self.extent}.")
-        if not -_INT32_LIMIT <= self.min <= self.min + self.extent <= _INT32_LIMIT:
+        if not (self.min >= -_INT32_LIMIT and max(self.min, 0) + self.extent < _INT32_LIMIT):
             raise BadValueError(
                 f"A Buffer cannot have min {self.min} and extent {self.extent}: "
                 "its coordinates must be int32s."

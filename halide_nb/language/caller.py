@@ -15,6 +15,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir.origin import Source
 
 _LANGUAGE = os.path.dirname(__file__) + os.sep
+_SPECIAL_METHODS = ("__init__", "__getitem__", "__setitem__", "__iter__", "__len__", "__bool__")
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Class = TypeVar("_Class", bound=type)
@@ -57,7 +58,7 @@ def user_facing(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def user_facing_methods(cls: _Class) -> _Class:
     """Apply `user_facing` to a class's constructor, indexing and public methods."""
     for name, member in list(vars(cls).items()):
-        if not name.startswith("_") or name in ("__init__", "__getitem__", "__setitem__"):
+        if not name.startswith("_") or name in _SPECIAL_METHODS:
             if inspect.isfunction(member):
                 setattr(cls, name, user_facing(member))
             elif isinstance(member, staticmethod):

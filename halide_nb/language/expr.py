@@ -227,7 +227,6 @@ class Expr(Operand):
         """False only for `Expr()`."""
         return not isinstance(self, _Undefined)
 
-    @user_facing
     def __bool__(self) -> bool:
         raise BadValueError(
             f"The Expr {nodes.show(self._node)} has no truth value until the pipeline runs. "
@@ -235,7 +234,7 @@ class Expr(Operand):
         )
 
     def __repr__(self) -> str:
-        return f"<Expr of type {self._node.type}: {self._node!r}>"
+        return f"<Expr of type {self._node.type}: {nodes.show(self._node, 2000)}>"
 
 
 class _Undefined(Expr):

@@ -55,7 +55,8 @@ def map_exprs(value: Any, change: Callable[[Node], Node]) -> Any:
     if type(value) is tuple:
         return tuple(map_exprs(part, change) for part in value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {name: map_exprs(field, change) for name, field in vars(value).items()}
+        names = (field.name for field in dataclasses.fields(value))
+        fields = {name: map_exprs(getattr(value, name), change) for name in names}
         return dataclasses.replace(value, **fields)
     return value
 

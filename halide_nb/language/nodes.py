@@ -13,19 +13,19 @@ from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.ir.expr import Apply, Const, apply, const
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import BF16, BOOL, F16, F32, F64, HANDLE, I32, I64, U64, Type, TypeCode
+from halide_nb.ir.types import BOOL, F16, F32, F64, HANDLE, I32, I64, U64, Type, TypeCode
 from halide_nb.language.caller import user_line
 
 Node = ir.Expr
 Binary = Callable[[Node, Node], Node]
 
-_SIGNIFICAND_BITS = {F16: 11, BF16: 8, F32: 24, F64: 53}
+_SIGNIFICAND_BITS = {F32: 24, F64: 53}  # as in Halide, no integer counts as fitting 16-bit floats
 
 
-def show(node: Node) -> str:
+def show(node: Node, longest: int = 100) -> str:
     """An expression for a message, cut short if it is long."""
     text = repr(node)
-    return text if len(text) <= 100 else f"{text[:97]}..."
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
 def integer(value: int) -> Const:
@@ -223,7 +223,9 @@ shift_left, shift_right = shift(Op.SHIFT_LEFT, "<<"), shift(Op.SHIFT_RIGHT, ">>"
 
 def floor_divide(a: Node, b: Node) -> Node:
     quotient = divide(a, b)
-    return apply(Op.FLOOR, quotient.type, (quotient,)) if quotient.type.is_float else quotient
+    if not quotient.type.is_float:
+        return quotient
+    return apply(Op.FLOOR, real(quotient).type, (real(quotient),))
 
 
 def negate(node: Node) -> Node:

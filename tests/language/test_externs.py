@@ -1,0 +1,67 @@
+import ctypes
+
+import numpy as np
+import pytest
+
+import halide_nb as hl
+
+
+def scaled_reversal(src, factor, out):
+    if src.is_bounds_query():
+        ((first, extent),) = out.region
+        src.region = [(1 - first - extent, extent)]
+    elif not out.is_bounds_query():
+        out.array[...] = src.array[::-1] * factor
+
+
+def test_a_python_callable_computes_a_stage():
+    x, (ramp, flipped, out) = hl.Var("x"), hl.funcs("ramp flipped out")
+    factor = hl.Param(hl.Int(32), "factor", 3)
+    ramp[x] = x
+    flipped.define_extern(scaled_reversal, [ramp, factor], hl.Int(32), [x])
+    out[x] = flipped[x + 1] + 1
+    ramp.compute_root()
+    flipped.compute_root()
+    assert flipped.is_extern()
+    assert np.array(out.realize([3])).tolist() == [-2, -5, -8]
+
+
+def test_an_extern_output_with_a_tuple_and_a_buffer():
+    def split(table, low, high):
+        if not low.is_bounds_query():
+            low.array[...], high.array[...] = table.array % 16, table.array / 16
+
+    f = hl.Func("f")
+    table = hl.Buffer(np.array([17, 40], np.uint8))
+    f.define_extern(split, [hl.ExternFuncArgument(table)], [hl.UInt(8), hl.Float(32)], 1)
+    assert [np.array(part).tolist() for part in f.realize([2])] == [[1, 8], [17 / 16, 2.5]]
+
+
+def test_an_exception_in_a_python_extern_reaches_the_caller():
+    def broken(out):
+        raise KeyError("mine")
+
+    f = hl.Func("f")
+    f.define_extern(broken, [], hl.Int(32), 1)
+    with pytest.raises(KeyError, match="mine"):
+        f.realize([2])
+
+
+def test_a_ctypes_function_gets_halides_buffer_struct():
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_double, ctypes.POINTER(ctypes.c_void_p))
+    def store(value, buffer):
+        if host := buffer[2]:
+            ctypes.c_double.from_address(host).value = value
+        return 0
+
+    f = hl.Func("f")
+    f.define_extern(store, [hl.f64(0.1)], type=hl.Float(64), dimensionality=0)
+    assert f.realize()[()] == 0.1
+
+
+def test_a_symbol_that_is_not_in_the_process_is_an_error():
+    f = hl.Func("f")
+    f.define_extern("halide_nb_test_absent", [hl.user_context_value()], hl.Int(32), 1)
+    assert f.extern_function_name() == "halide_nb_test_absent"
+    with pytest.raises(hl.HalideError, match="halide_nb_test_absent"):
+        f.realize([2])
