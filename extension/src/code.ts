@@ -8,11 +8,11 @@ import { EditorView, GutterMarker, gutter, keymap, lineNumbers } from "@codemirr
 
 import { decorations, indentOf, setLinked } from "./decorations";
 import { element } from "./dom";
-import type { Code, Line } from "./protocol";
+import type { Code, Line, PaneName } from "./protocol";
 
 export interface CodeEvents {
   selected(links: number[]): void;
-  jumped(links: number[]): void;
+  jumped(links: number[], destination: PaneName): void;
 }
 
 /** How far down the pane a line comes to rest when it is scrolled to. */
@@ -41,7 +41,7 @@ export class CodeView {
         EditorView.contentAttributes.of({ "aria-label": title, inputmode: "none" }),
         code.wraps ? EditorView.lineWrapping : [],
         code.sections ? [] : [lineNumbers(), foldGutter(), foldService.of(foldByIndentation)],
-        code.jumpsTo ? this.jumpGutter() : [],
+        code.lines.some((line) => line.jump) ? this.jumpGutter() : [],
         decorations(code.lines),
         bracketMatching(),
         highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
@@ -64,17 +64,17 @@ export class CodeView {
   /** Lights up the counterparts of some statements, and perhaps scrolls to the largest group. */
   highlight(links: number[], scroll: boolean): void {
     const linked = this.counterparts(links);
-    const [first] = groups(linked);
+    const [first] = this.destinations(links);
     // The view whose cursor moved is still in its update.
     queueMicrotask(() => {
       this.view.dispatch({ effects: setLinked.of(new Set(linked)) });
-      if (scroll && first) this.scrollTo(first[0]!, READING_HEIGHT);
+      if (scroll && first !== undefined) this.scrollTo(first, READING_HEIGHT);
     });
   }
 
   /** Puts the cursor on the counterparts of some statements: on the next group if it is on one. */
   visit(links: number[]): void {
-    const starts = groups(this.counterparts(links)).map((group) => group[0]!);
+    const starts = this.destinations(links);
     const next = starts[(starts.indexOf(this.cursor()) + 1) % starts.length];
     if (next !== undefined) this.goTo(next, READING_HEIGHT);
   }
@@ -88,6 +88,13 @@ export class CodeView {
   private counterparts(links: number[]): number[] {
     const wanted = new Set(links);
     return this.lines.flatMap((line, i) => (line.links?.some((link) => wanted.has(link)) ? i : []));
+  }
+
+  /** Where each group of counterparts starts. A statement's own line outranks its `let` lines. */
+  private destinations(links: number[]): number[] {
+    const all = this.counterparts(links);
+    const own = all.filter((index) => this.lines[index]!.jump);
+    return groups(own.length ? own : all).map((group) => group[0]!);
   }
 
   private cursor(): number {
@@ -121,7 +128,7 @@ export class CodeView {
   private follow(): boolean {
     const line = this.lines[this.cursor()];
     if (line?.branch) this.goTo(line.branch[2], READING_HEIGHT);
-    else if (line?.jump) this.events.jumped(line.links!);
+    else if (line?.jump) this.events.jumped(line.links!, line.jump[2]);
     return true;
   }
 
@@ -137,13 +144,13 @@ export class CodeView {
       class: "hnb-jumps",
       lineMarker: ({ state }, block) => {
         const jump = this.lines[state.doc.lineAt(block.from).number - 1]?.jump;
-        return jump ? new JumpMarker(...jump) : null;
+        return jump ? new JumpMarker(jump[0], jump[1]) : null;
       },
       domEventHandlers: {
         click: (view, block) => {
           view.dispatch({ selection: { anchor: block.from } });
           const line = this.lines[this.cursor()];
-          if (line?.jump) this.events.jumped(line.links!);
+          if (line?.jump) this.events.jumped(line.links!, line.jump[2]);
           return true;
         },
       },

@@ -89,7 +89,7 @@ export class Pane {
     fill(this.body);
     const code = new CodeView(this.body, this.title, contents, {
       selected: (links) => this.events.selected(this, links),
-      jumped: (links) => void this.events.jumped(links, contents.jumpsTo!),
+      jumped: (links, destination) => void this.events.jumped(links, destination),
     });
     const sections = contents.sections ?? [];
     fill(this.tools, ...sections.map(([label, line]) => button(label, () => code.goTo(line, 0))));

@@ -28,8 +28,8 @@ export interface Line {
   tokens: [number, number, string][];
   /** Statements. Lines that share one are counterparts, in whichever pane they are. */
   links?: number[];
-  /** The label and the description of the link to this line's counterparts. */
-  jump?: [string, string];
+  /** The link to this line's counterparts: its label, its description, and where they are. */
+  jump?: [string, string, PaneName];
   /** A label within the text: start, end, and the index of the line that it leads to. */
   branch?: [number, number, number];
   change?: "added" | "removed" | "gap" | "heading";
@@ -38,8 +38,6 @@ export interface Line {
 export interface Code {
   lines: Line[];
   wraps?: boolean;
-  /** The pane that jump links lead to. */
-  jumpsTo?: PaneName;
   /** The statement to start at. */
   focus?: number;
   /** The label and the line index of each part. */

@@ -10,7 +10,7 @@ import time
 
 from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
-from halide_nb.explorer.checking import evaluators_paused
+from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Outputs, Problem
 from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
 from halide_nb.explorer.timing import Timing
@@ -38,7 +38,7 @@ class _Bench:
                     self._loaded = problem
                 compilation = process.call("compile", cell, deadline=deadline)
                 activity = "running"
-                with evaluators_paused():
+                with checks_paused():
                     outputs = process.call("run", deadline=deadline)
                     sys.stdout.write(process.take_printout())
                     timing = process.call("time", deadline=deadline)

@@ -1,12 +1,12 @@
 """Checks outputs against the reference evaluator, which runs once, in a process of its own.
 
-A version never waits for it: one that is ready first is checked when the evaluator finishes.
+A version never waits for its check, and a benchmark never shares the machine with one.
 """
 
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 
@@ -17,53 +17,60 @@ from halide_nb.program.reference import compare, tolerance_for
 
 _TIME_LIMIT = 300  # seconds
 _evaluators: weakref.WeakSet[WorkerProcess] = weakref.WeakSet()
+_comparing = threading.Lock()
 
 
 class Reference:
-    """The outputs that an algorithm defines."""
+    """The outputs that an algorithm defines. Making one starts the evaluator."""
 
     def __init__(self, problem: Problem) -> None:
+        self._problem = problem
         self._tolerance = tolerance_for(problem.algorithm)
-        self._names = problem.output_names()
         self._expected: Future[Outputs] = Future()
+        self._is_cancelled = False
         self._process = WorkerProcess()
         _evaluators.add(self._process)
-        threading.Thread(target=self._evaluate, args=[problem], daemon=True).start()
+        threading.Thread(target=self._evaluate, daemon=True).start()
 
-    def check(self, outputs: Outputs, result: Future[Check]) -> None:
-        """Give `result` the verdict on some outputs: now, if the evaluator has finished."""
-        self._expected.add_done_callback(lambda _: result.set_result(self._judge(outputs)))
+    def check(self, outputs: Outputs, report: Callable[[Check], None]) -> None:
+        """Judge some outputs in the background. Python's exit waits, but not for the evaluator."""
+        may_take_long = not self._expected.done()
+        threading.Thread(target=lambda: report(self._judge(outputs)), daemon=may_take_long).start()
 
     def cancel(self) -> None:
+        self._is_cancelled = True
         self._process.kill()
 
-    def _evaluate(self, problem: Problem) -> None:
+    def _evaluate(self) -> None:
+        deadline = time.monotonic() + _TIME_LIMIT
         try:
-            deadline = time.monotonic() + _TIME_LIMIT
-            self._expected.set_result(self._process.call("evaluate", problem, deadline=deadline))
+            outputs = self._process.call("evaluate", self._problem, deadline=deadline)
+            self._expected.set_result(outputs)
         except Exception as error:
             self._expected.set_exception(error)
         finally:
             self._process.close()
 
     def _judge(self, outputs: Outputs) -> Check:
-        if error := self._expected.exception():
-            too_slow = f"it takes over {_TIME_LIMIT} s at this size."
-            reason = too_slow if isinstance(error, TimeoutError) else error
+        try:
+            pairs = zip(self._expected.result(), outputs, strict=True)
+            with _comparing:
+                for name, pair in zip(self._problem.output_names(), pairs, strict=True):
+                    if fault := compare(*pair, self._tolerance, name):
+                        return Check("failed", fault)
+        except TimeoutError:
+            return Check("unchecked", f"The reference evaluator needs over {_TIME_LIMIT} s.")
+        except Exception as error:
+            reason = "the explorer was closed." if self._is_cancelled else error
             return Check("unchecked", f"The reference evaluator gave no result: {reason}")
-        for name, expected, actual in zip(
-            self._names, self._expected.result(), outputs, strict=True
-        ):
-            if fault := compare(expected, actual, self._tolerance, name):
-                return Check("failed", fault)
         nearness = "within rounding error" if self._tolerance.error else "exactly"
-        return Check("passed", f"Every value matches the reference evaluator's, {nearness}.")
+        return Check("passed", f"The output matches the reference evaluator's, {nearness}.")
 
 
 @contextmanager
-def evaluators_paused() -> Iterator[None]:
+def checks_paused() -> Iterator[None]:
     """Keeps the cores free for a benchmark."""
-    with ExitStack() as stack:
+    with _comparing, ExitStack() as stack:
         for process in list(_evaluators):
             stack.callback(process.resume)
             process.pause()

@@ -18,9 +18,15 @@ PART_TITLES: dict[Part, str] = {
     "assembly": "Assembly",
 }
 
-# Local labels and registers are renumbered by any edit, so their numbers are not a change.
+# Labels, registers and stack slots are renumbered by any edit, so their numbers are not a change.
 _RENUMBERED = re.compile(
-    r"(?<=\.L)\w+|(?<=[xyz]mm)\d+|\b[re](?:[a-d]x|[sd]i|bp)\b|\br\d+[dwb]?\b|(?<=\b[kvqdsxw])\d+\b"
+    r"""
+    (?<=BB|PI)\d+_\d+                                       # blocks and constants
+    | (?<=[xyz]mm)\d+ | (?<=%k)\d | -?\d*(?=\(%rsp\))       # x86
+    | \b[re](?:[a-d]x|[sd]i|bp)\b | \br\d+[dwb]?\b
+    | (?<=\b[vqdshxw])\d+\b                                 # AArch64
+    """,
+    re.VERBOSE,
 )
 
 
@@ -61,7 +67,7 @@ class Diff:
 
     @cached_property
     def assembly(self) -> str:
-        """The change to the assembly, apart from the numbering of registers and labels."""
+        """The change to the assembly, apart from the numbering of registers, labels and slots."""
         return self._unified("assembly")
 
     def changes(self, part: Part) -> Iterator[Change]:

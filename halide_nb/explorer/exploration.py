@@ -5,14 +5,16 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.explorer import binding, page
+from halide_nb.explorer import binding
 from halide_nb.explorer.bench import measure
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.checking import Reference
@@ -20,7 +22,7 @@ from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.timing import describe_change, format_seconds
-from halide_nb.explorer.version import Version
+from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
 from halide_nb.generator.files import write_atomically
 from halide_nb.generator.source import schedule_text
@@ -56,11 +58,7 @@ def explore(
     """
     problem, schedule = binding.bind(pipeline, inputs or {}, size, target)
     explorer = Explorer(problem, time_limit)
-    try:
-        explorer.schedule(schedule_text(problem.algorithm, schedule))
-    except BaseException:
-        explorer.close()
-        raise
+    explorer.schedule(schedule_text(problem.algorithm, schedule))
     if "IPython" in sys.modules:
         from halide_nb.explorer.magic import register
 
@@ -83,7 +81,11 @@ class Explorer:
         self.observers: list[Callable[[], None]] = []
         """Called after each attempt and each check, perhaps from another thread."""
         self.gallery = Gallery(problem)
-        self._reference = Reference(problem)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        """First needed once version 0 is ready, so that it does not hold that up."""
+        return Reference(self.problem)
 
     @property
     def output(self) -> NDArray[Any] | tuple[NDArray[Any], ...]:
@@ -111,10 +113,8 @@ class Explorer:
         self.history.append(version)
         self.gallery.show(version.number, outputs)
         self.error = ""
-        self._reference.check(outputs, version.checking)
-        if not version.checking.done():
-            self._notify()
-        version.checking.add_done_callback(lambda _: self._checked(version))
+        self._reference.check(outputs, partial(self._checked, version))
+        self._notify()
         for message in compilation.warnings:
             warnings.warn(message, ScheduleWarning, stacklevel=2)
         return version
@@ -138,9 +138,11 @@ class Explorer:
 
     def save_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the history as one page that needs no kernel and no network, once it is checked."""
-        self.history[-1].checking.result()
+        from halide_nb.explorer.page import page  # Pygments is slow to load
+
+        wait(version.checking for version in self.history)
         path = Path(path).expanduser()
-        write_atomically(path, page.page(self))
+        write_atomically(path, page(self))
         return path
 
     def close(self) -> None:
@@ -173,11 +175,14 @@ class Explorer:
             )
         return self.history[version]
 
-    def _checked(self, version: Version) -> None:
-        self._notify()
-        if version.check.state == "failed":
-            message = f"Version {version.number} gives a wrong result: {version.check.detail}"
-            warnings.warn(message, WrongOutputWarning, stacklevel=1)
+    def _checked(self, version: Version, check: Check) -> None:
+        try:
+            if check.state == "failed":
+                message = f"Version {version.number} gives a wrong result: {check.detail}"
+                warnings.warn_explicit(message, WrongOutputWarning, self.name, 0)
+        finally:
+            version.checking.set_result(check)
+            self._notify()
 
     def _notify(self) -> None:
         for observer in list(self.observers):

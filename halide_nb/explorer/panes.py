@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from halide_nb.explorer.difference import PART_TITLES, Diff, Part
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PaneName = Literal["schedule", "conceptual_stmt", "stmt", "assembly", "changes", "output"]
 _Json = dict[str, Any]
+_Jump = tuple[str, str, PaneName]
 
 _CHECK_LABELS = {"passed": "output checked", "failed": "wrong output", "unchecked": "not checked"}
 _CHANGES = {"+": "added", "-": "removed", "@": "gap"}
@@ -84,32 +85,42 @@ def _instruction_counts(version: Version) -> Counter[StatementId]:
     return Counter(filter(None, version.compilation.listings["assembly"].statements))
 
 
-def _jump_to_assembly(count: int) -> tuple[str, str]:
-    return f"{count} \N{RIGHTWARDS ARROW}", f"Go to this line's {count} instruction(s)"
-
-
 def _listing(version: Version, name: ListingName) -> _Json:
-    compilation = version.compilation
-    listing = compilation.listings[name]
-    if name == "assembly":
-        shown = compilation.listings["conceptual_stmt"].statements
-        back = ("\N{LEFTWARDS ARROW}", "Go to this instruction's statement")
-        jumps = dict.fromkeys(filter(None, shown), back)
-    else:
-        jumps = {s: _jump_to_assembly(count) for s, count in _instruction_counts(version).items()}
-    lines = []
-    for text, statement in zip(listing.lines, listing.statements, strict=True):
-        line: _Json = {"text": text, "tokens": tokens(text, name)}
+    listing = version.compilation.listings[name]
+    lines: list[_Json] = [{"text": text, "tokens": tokens(text, name)} for text in listing.lines]
+    for line, statement in zip(lines, listing.statements, strict=True):
         if statement:
             line["links"] = [_link(statement)]
-            if statement in jumps:
-                line["jump"] = jumps[statement]
-        lines.append(line)
+    jumps = _jumps_to_stmt(version) if name == "assembly" else _jumps_to_assembly(version, name)
+    for index, jump in jumps:
+        lines[index]["jump"] = jump
     if name == "assembly":
         for index, branch in _branches(listing.lines):
             lines[index]["branch"] = branch
-    jumps_to = "conceptual_stmt" if name == "assembly" else "assembly"
-    return {"lines": lines, "jumpsTo": jumps_to, "wraps": name != "assembly"} | _focus(version)
+    return {"lines": lines, "wraps": name != "assembly"} | _focus(version)
+
+
+def _jumps_to_assembly(version: Version, name: ListingName) -> Iterator[tuple[int, _Jump]]:
+    listing, counts = version.compilation.listings[name], _instruction_counts(version)
+    # The link goes on the statement itself, which follows the `let` lines that it needs.
+    own_lines = {
+        statement: index
+        for index, statement in enumerate(listing.statements)
+        if not listing.lines[index].lstrip().startswith("}")
+    }
+    for statement, count in counts.items():
+        if statement in own_lines:
+            description = f"Go to its {count} instruction{'s' * (count > 1)}"
+            yield own_lines[statement], (f"{count}\N{RIGHTWARDS ARROW}", description, "assembly")
+
+
+def _jumps_to_stmt(version: Version) -> Iterator[tuple[int, _Jump]]:
+    listings = version.compilation.listings
+    conceptual = set(listings["conceptual_stmt"].statements)
+    for index, statement in enumerate(listings["assembly"].statements):
+        if statement:
+            pane: PaneName = "conceptual_stmt" if statement in conceptual else "stmt"
+            yield index, ("\N{LEFTWARDS ARROW}", "Go to its statement", pane)
 
 
 def _focus(version: Version) -> _Json:
@@ -124,7 +135,7 @@ def _focus(version: Version) -> _Json:
     return {"focus": max(candidates)[-1]} if candidates else {}
 
 
-def _branches(lines: Sequence[str]) -> Iterable[tuple[int, tuple[int, int, int]]]:
+def _branches(lines: Sequence[str]) -> Iterator[tuple[int, tuple[int, int, int]]]:
     """Links each mention of a label to its definition, and that to the last mention."""
     definitions: dict[str, list[int]] = {}
     for index, text in enumerate(lines):

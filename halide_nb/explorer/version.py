@@ -83,7 +83,7 @@ class Version:
 
     @property
     def check(self) -> Check:
-        """Whether the output is right. This waits for the reference evaluator if it is not done."""
+        """Whether the output is right. The check runs in the background, and this waits for it."""
         return self.checking.result()
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """The explorer in a notebook. It sends the panes that are open, and others when they are opened."""
 
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class ExplorerWidget(anywidget.AnyWidget):
     def __init__(self, explorer: "Explorer", *, is_live: bool) -> None:
         self._explorer = explorer
         self._is_live = is_live
+        self._refreshing = threading.Lock()
         self._versions, self._error = list(explorer.history), explorer.error
         number = self._versions[-1].number
         super().__init__(
@@ -40,6 +42,7 @@ class ExplorerWidget(anywidget.AnyWidget):
         )
         self.on_msg(self._answer)
         explorer.observers.append(self._refresh)
+        self._refresh()  # the check may have finished meanwhile
 
     def close(self) -> None:
         if self.comm:
@@ -54,9 +57,10 @@ class ExplorerWidget(anywidget.AnyWidget):
         return bundle | {"text/plain": repr(self)}, metadata
 
     def _refresh(self) -> None:
-        if self._is_live:
-            self._versions, self._error = list(self._explorer.history), self._explorer.error
-        self.state = panes.state(self._explorer, self._versions, self._error)
+        with self._refreshing:
+            if self._is_live:
+                self._versions, self._error = list(self._explorer.history), self._explorer.error
+            self.state = panes.state(self._explorer, self._versions, self._error)
 
     def _answer(self, _: object, request: dict[str, Any], buffers: object) -> None:
         reply = {"id": request["id"]}

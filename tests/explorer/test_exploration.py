@@ -175,9 +175,9 @@ def test_a_wrong_output_is_reported():
     assert ex.history[0].check
 
     with pytest.warns(WrongOutputWarning, match=r"Version 1 .* scan\[\d+\] is \d+, but should be"):
-        version = ex.schedule("scan.update().allow_race_conditions().vectorize(r, 8)")
-    assert version.check.state == "failed"
-    assert not version.check
+        check = ex.schedule("scan.update().allow_race_conditions().vectorize(r, 8)").check
+    assert check.state == "failed"
+    assert not check
 
 
 def test_warnings_and_prints_reach_the_user(ex, capsys):
