@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, reduce
 
 from halide_nb.algebra.folding import fold
-from halide_nb.algebra.linear import Terms, accumulate, join
+from halide_nb.algebra.linear import Terms, accumulate, int_value, join
 from halide_nb.ir.expr import (
     FALSE,
     READS_MEMORY,
@@ -81,7 +81,7 @@ def rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
 
 
 def resimplify(node: Expr, args: tuple[Expr, ...]) -> Expr:
-    """`rebuild` for a node that was simplified, so that there is nothing to do if it is the same."""
+    """`rebuild` for a node that was simplified, which needs nothing done if it is the same."""
     return node if args == node.args else rebuild(node, args)
 
 
@@ -97,11 +97,25 @@ def weighted_sum(type_: Type, parts: Iterable[tuple[Expr, int]], constant: int =
     return join(type_, terms, constant)
 
 
+def recombine(expr: Expr) -> Expr:
+    """`a / k * k + a % k` is `a`, as in the index of a dense buffer under a fused loop."""
+    if type(expr) is not Linear:
+        return expr
+    terms = dict(zip(expr.args, expr.coefficients, strict=True))
+    for atom, scale in terms.items():
+        if type(atom) is Apply and atom.op is Op.MOD and (divisor := int_value(atom.args[1])):
+            quotient = apply(Op.DIV, atom.type, atom.args)
+            if terms.get(quotient) == scale * divisor:
+                parts = ((atom, -scale), (quotient, -scale * divisor), (atom.args[0], scale))
+                return recombine(weighted_sum(expr.type, ((expr, 1), *parts)))
+    return expr
+
+
 class Substitution:
     """Replaces variables, and simplifies. Work is shared between the expressions it is given."""
 
     def __init__(self, values: Mapping[Var, Expr]) -> None:
-        self._memo: dict[Expr, Expr] = {var: value for var, value in values.items()}
+        self._memo: dict[Expr, Expr] = dict(values.items())
         self._is_unaffected = frozenset(values).isdisjoint
 
     def __call__(self, expr: Expr) -> Expr:

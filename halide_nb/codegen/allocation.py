@@ -47,9 +47,8 @@ class Allocations:
             size = self._checked_size(stmt)
             pointer = self._stack_or_heap(buffer, size) if is_asked else self._heap(buffer, size)
         if stmt.fill is not None:
-            self._builder.do(
-                f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 {stmt.fill}, i64 {size}, i1 false)"
-            )
+            operands = f"ptr {pointer}, i8 {stmt.fill}, i64 {size}, i1 false"
+            self._builder.do(f"call void @llvm.memset.p0.i64({operands})")
         values.define(buffer, pointer)
         self._builder.overwrite(frozenset((buffer,)))
 

@@ -100,7 +100,7 @@ class Arithmetic:
         op, type_ = node.op, self._type
         family = _family(type_)
         if type_.is_float and op in _FUSABLE:
-            # Floats that depend only on coordinates must come out as bounds inference computed them.
+            # Floats made only from coordinates must come out as bounds inference computed them.
             return self.binary(_FUSABLE[op] + " contract" * bool(node.traits & READS_MEMORY), *args)
         if op in _INTEGER:
             return self.binary(_INTEGER[op], *args)

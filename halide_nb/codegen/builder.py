@@ -77,7 +77,7 @@ class Builder:
         return self._share(instruction, instruction, depth)
 
     def read(self, buffer: Buffer, instruction: str, *operands: Value) -> Value:
-        """A load, which leaves a loop only if it always runs there and nothing changes its value."""
+        """A load. It leaves a loop only if it always runs there and nothing changes its value."""
         key = (instruction, self._versions[buffer], self._versions[None])
         if value := self._written.get(key):
             return value

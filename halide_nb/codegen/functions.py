@@ -270,7 +270,7 @@ class _Function:
         builder.label(after)
 
     def _closure(self, captured: list[Var]) -> tuple[str, Value]:
-        layout = f"{{{', '.join(held_name(var.type) for var in captured)}}}"
+        layout = self.module.struct(", ".join(held_name(var.type) for var in captured))
         fields = [f"{held_name(var.type)} {self.values.held(var)}" for var in captured]
         return layout, fill_struct(self.values, layout, fields)
 

@@ -15,6 +15,7 @@ class Module:
         self.imports: dict[str, str] = {}
         self._globals: dict[str, str] = {}
         self._strings: dict[str, str] = {}
+        self._structs: dict[str, str] = {}
         self._metadata = [
             'distinct !DICompileUnit(language: DW_LANG_C, file: !1, producer: "halide_nb", '
             "isOptimized: true, emissionKind: DebugDirectivesOnly)",
@@ -32,6 +33,10 @@ class Module:
     def variable(self, name: str, definition: str) -> str:
         self._globals[name] = f"@{name} = {definition}"
         return f"@{name}"
+
+    def struct(self, fields: str) -> str:
+        """A short name for a struct type."""
+        return self._structs.setdefault(fields, f"%struct{len(self._structs)}")
 
     def string(self, text: str) -> str:
         if text not in self._strings:
@@ -57,6 +62,7 @@ class Module:
         return "\n".join(
             (
                 module_header(self.target),
+                *(f"{name} = type {{{fields}}}" for fields, name in self._structs.items()),
                 *self.functions,
                 *self._globals.values(),
                 *self.imports.values(),

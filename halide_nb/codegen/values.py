@@ -49,7 +49,7 @@ class Values:
         self.streamed: tuple[Buffer, ...] = ()
         self._variables: dict[Hashable, Value] = {}
         self._lasting: dict[Hashable, Value] = {}
-        # What reads memory is looked up afresh for each statement, which `Builder.read` makes cheap.
+        # What reads memory is asked for again in each statement, and `Builder.read` shares it.
         self._transient: dict[Hashable, Value] = {}
         self._arithmetic: dict[Type, Arithmetic] = {}
 

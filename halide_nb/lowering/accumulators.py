@@ -68,9 +68,9 @@ def _fixed_indices(loop: st.For, buffer: Buffer) -> list[Expr] | None:
     if any(expr.traits & HAS_EFFECTS for expr in exprs):
         return None
     for node in postorder(exprs, enter=lambda node: buffer in node.free):
-        if isinstance(node, Load | MaskedLoad) and node.buffer is buffer:
-            if type(node) is MaskedLoad or node.args[0] not in indices:
-                return None
+        is_own = isinstance(node, Load | MaskedLoad) and node.buffer is buffer
+        if is_own and (type(node) is MaskedLoad or node.args[0] not in indices):
+            return None
     for a, b in combinations(indices, 2):
         gap = constant_difference(_base(b) or b, _base(a) or a)
         if gap is None or -b.type.lanes < gap < a.type.lanes:

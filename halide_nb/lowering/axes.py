@@ -90,10 +90,15 @@ class Axes:
     """The axes of one stage over one region."""
 
     def __init__(
-        self, plan: StagePlan, scope: Scope, exact: Collection[Var], expr: Callable[[Expr], Expr]
+        self,
+        plan: StagePlan,
+        scope: Scope,
+        exact: Collection[Var],
+        expr: Callable[[Expr], Expr],
+        is_in_loop: bool,
     ) -> None:
         """Along the `exact` variables, nothing outside the region is computed."""
-        self._roots = plan.roots
+        self._roots, self._is_in_loop = plan.roots, is_in_loop
         self.spans = {axis: _steady(scope[var]) for var, axis in plan.roots.items()}
         self._steps: list[_Cut | AxisFuse] = []
         guards = []
@@ -118,6 +123,7 @@ class Axes:
             else:
                 self.spans[step.outer] = Span(ZERO, s.div(s.sub(high, low), factor))
         self.start = Position(guards=tuple(guard for guard in guards if guard is not TRUE))
+        self._spilling = _spilling(self._steps)
 
     def enter(self, position: Position, axis: Axis, value: Expr, may_stray: bool) -> Position:
         """Give a loop's axis its value, which is checked against its span if it `may_stray`."""
@@ -178,28 +184,27 @@ class Axes:
     def _unfuse(self, step: AxisFuse, fused: Expr) -> tuple[Expr, Expr]:
         inner, outer = self.spans[step.inner], self.spans[step.outer]
         length = _length(inner)
-        return s.add(inner.min, s.mod(fused, length)), s.add(outer.min, s.div(fused, length))
+        column, row = s.add(inner.min, s.mod(fused, length)), s.add(outer.min, s.div(fused, length))
+        if not self._is_in_loop:
+            return column, row
+        # These clamps change no value. They keep bounds over the enclosing loops tight.
+        spills = step.fused in self._spilling
+        return s.minimum(column, inner.max), row if spills else s.minimum(row, outer.max)
 
     def _hulls(self, position: Position) -> tuple[dict[Axis, Span], set[Axis]]:
         """What each axis takes in the remaining loops, and the axes that depend on the others."""
         hulls = self.spans | {axis: Span(at, at) for axis, at in position.confined.items()}
         entered = set(position.confined)
-        # Axes that a tail carries beyond their spans.
-        spilling: set[Axis] = set()
         for step in reversed(self._steps):
             if isinstance(step, AxisFuse):
-                self._hull_of_fuse(step, hulls, step.fused in spilling)
+                self._hull_of_fuse(step, hulls)
                 if step.fused in entered:
                     entered |= {step.inner, step.outer}
-                if step.fused in spilling:
-                    spilling.add(step.outer)
                 continue
             split = step.step
             hulls[split.old] = self._hull_of_cut(step, hulls[split.outer], hulls[split.inner])
             if split.outer in entered or split.inner in entered:
                 entered.add(split.old)
-            if step.tail in (Tail.SHIFT, Tail.ROUND) or {split.outer, split.inner} & spilling:
-                spilling.add(split.old)
         return hulls, entered
 
     def _hull_of_cut(self, cut: _Cut, outer: Span, inner: Span) -> Span:
@@ -219,18 +224,26 @@ class Axes:
         starts_inside = inner.min is ZERO and inner.max is not ZERO
         return Span(first if starts_inside else s.minimum(first, high), s.minimum(last, high))
 
-    def _hull_of_fuse(self, step: AxisFuse, hulls: dict[Axis, Span], spills: bool) -> None:
+    def _hull_of_fuse(self, step: AxisFuse, hulls: dict[Axis, Span]) -> None:
         fused = hulls[step.fused]
         if fused == self.spans[step.fused]:
             return
         (inner, first), (_, last) = (self._unfuse(step, end) for end in fused)
-        # These clamps change no value. They keep bounds over enclosing loops tight.
         if fused.min is fused.max:
-            inner = s.minimum(inner, self.spans[step.inner].max)
             hulls[step.inner] = Span(inner, inner)
-        if not spills:
-            first, last = (s.minimum(end, self.spans[step.outer].max) for end in (first, last))
         hulls[step.outer] = Span(first, last)
+
+
+def _spilling(steps: list[_Cut | AxisFuse]) -> set[Axis]:
+    """The axes that a tail carries beyond their spans."""
+    spilling: set[Axis] = set()
+    for step in reversed(steps):
+        if isinstance(step, AxisFuse):
+            if step.fused in spilling:
+                spilling.add(step.outer)
+        elif step.tail in (Tail.SHIFT, Tail.ROUND) or {step.step.outer, step.step.inner} & spilling:
+            spilling.add(step.step.old)
+    return spilling
 
 
 def _choose_tail(step: AxisSplit, span: Span, factor: Expr, prefers_guard: bool) -> Tail:

@@ -1,8 +1,10 @@
 """Turn coordinates into one index, and leave only primitive operators.
 
     view f as [(f.min.0, w, 1), (f.min.1, h, s)]
-    let x = xo * 8 + xi                             =>    f[xo * 8 + xi - f.min.0 + (y - f.min.1) * s]
-    f[x, y] = lerp(a, b, t)                                   = a + (b - a) * t
+    let x = xo * 8 + xi
+    f[x, y] = lerp(a, b, t)
+    =>
+    f[xo * 8 + xi - f.min.0 + (y - f.min.1) * s] = a + (b - a) * t
 
 The checking mode adds an assertion for every coordinate of every access.
 """
@@ -54,7 +56,7 @@ class _Flattener:
         for at, (low, extent, stride, is_folded) in zip(coordinates, view.dimensions, strict=True):
             steps = s.mod(at, extent) if is_folded else s.sub(at, low)
             parts.append((s.mul(s.cast(type_, steps), s.cast(type_, stride)), 1))
-        return s.weighted_sum(type_, parts)
+        return s.recombine(s.weighted_sum(type_, parts))
 
     def _statement(self, stmt: st.Stmt) -> list[st.Stmt]:
         stmt = stmt.map(self._expr, self.body)

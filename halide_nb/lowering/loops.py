@@ -81,7 +81,7 @@ class SiteBuilder(Protocol):
         build_inner: Callable[[], Piece],
         enclose: Enclose,
     ) -> Piece:
-        """Put what is computed and stored at a site around its inner statements, and `enclose` it."""
+        """Put what is computed and stored at a site around its statements, and `enclose` it."""
 
 
 class LoopBuilder:
@@ -92,7 +92,7 @@ class LoopBuilder:
     def produce(self, group: Sequence[tuple[FuncPlan, Window]], path: Path) -> Piece:
         """All stages of one Func, or of several that share loops."""
         members = [
-            (self._member(func, index, plan, region, window), region, window)
+            (self._member(func, index, plan, region, window, path), region, window)
             for func, window in group
             for index, (plan, region) in enumerate(
                 zip(func.stages, stage_regions(self._context, func, window.fresh), strict=True)
@@ -108,11 +108,12 @@ class LoopBuilder:
         )
 
     def _member(
-        self, func: FuncPlan, index: int, plan: StagePlan, region: Box, window: Window
+        self, func: FuncPlan, index: int, plan: StagePlan, region: Box, window: Window, path: Path
     ) -> Member:
         stage = self._context.stage(func, plan)
         exact = [func.function.vars[dimension] for dimension in window.exact]
-        axes = Axes(plan, stage.scope(region), exact, self._context.expr)
+        is_in_loop = any(isinstance(frame, EnclosingLoop) for frame in path)
+        axes = Axes(plan, stage.scope(region), exact, self._context.expr, is_in_loop)
         return Member(func, index, plan, stage, axes, axes.start)
 
     def _specialized(self, member: Member, region: Box, window: Window, path: Path) -> Piece:
@@ -122,7 +123,7 @@ class LoopBuilder:
         else:
             piece = Piece(check(origin, FALSE, ErrorCode.SPECIALIZE_FAIL, plan.failure))
         for condition, variant in reversed(plan.specializations):
-            special = self._member(member.func, member.index, variant, region, window)
+            special = self._member(member.func, member.index, variant, region, window, path)
             branch = self._specialized(special, region, window, path)
             choice = If(
                 origin, self._context.expr(condition), (*branch.body,), (*piece.body,), True

@@ -12,9 +12,9 @@ from halide_nb.ir.types import BF16, BOOL, F16, F32, F64, U16, U32, Type
 
 NARROW_FLOATS = frozenset({F16, BF16})
 _ARITHMETIC = frozenset(
-    (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MIN, Op.MAX, Op.ABS, Op.FMA, Op.SQRT)
-    + (Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC)
-    + (Op.STRICT_ADD, Op.STRICT_SUB, Op.STRICT_MUL, Op.STRICT_DIV)
+    {Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MIN, Op.MAX, Op.ABS, Op.FMA, Op.SQRT}
+    | {Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC}
+    | {Op.STRICT_ADD, Op.STRICT_SUB, Op.STRICT_MUL, Op.STRICT_DIV}
 )
 
 

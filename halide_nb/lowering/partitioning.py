@@ -15,6 +15,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halide_nb.algebra import simplify as s
+from halide_nb.algebra.facts import Facts
 from halide_nb.algebra.intervals import Bounds, Span
 from halide_nb.algebra.linear import without_constant
 from halide_nb.algebra.solve import Solution, as_at_most_zero, solve
@@ -24,7 +25,7 @@ from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import rewrite
 from halide_nb.lowering.context import Options
-from halide_nb.lowering.guards import without_likely
+from halide_nb.lowering.guards import has_productions, without_likely
 from halide_nb.lowering.substitution import substitute
 
 _IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled)
@@ -56,6 +57,8 @@ def _partition(loop: st.For, lanes: dict[Var, Span]) -> st.For:
     if solution is None:
         return replace(loop, body=_visit(loop.body, lanes))
     low, high = solution.within(Span(loop.min, loop.max))
+    if has_productions(steady):
+        steady = substitute(steady, solver.facts.apply)
     steady, general = _visit(steady, lanes), _visit(loop.body, lanes)
     if low is loop.min and high is loop.max and solution.provided is TRUE:
         return replace(loop, body=steady)
@@ -101,17 +104,16 @@ class _Solver:
             else:
                 self._unknown.update(stmt.defines())
         self._bounds = Bounds(self._varying)
-        # The largest c for which `e + c <= 0` must hold, for each e.
-        self._limits: dict[Expr, int] = {}
+        self.facts = Facts()  # what must hold in the steady state
         self._solvable: dict[Expr, bool] = {}
 
     def solution(self) -> Solution | None:
         whole = Solution()
-        for base, constant in self._limits.items():
+        for base, constant in self.facts.limits.items():
             part = solve(s.add(base, constant), self._loop.var)
             assert part is not None
             whole.include(part)
-        return whole if self._limits and whole.provided is not FALSE else None
+        return whole if self.facts.limits and whole.provided is not FALSE else None
 
     def body(self, body: st.Body) -> st.Body:
         result: list[st.Stmt] = []
@@ -164,14 +166,14 @@ class _Solver:
                 excess = excess and self._bounds.highest(excess)
             if excess is None or not excess.free.isdisjoint([*self._varying, *self._unknown]):
                 return False
-            base, constant = without_constant(excess)
+            base, _ = without_constant(excess)
             if base not in self._solvable:
                 self._solvable[base] = solve(base, var) is not None
             if not self._solvable[base] or s.le(excess, 0) is FALSE:
                 return False
-            limits.append((base, constant))
-        for base, constant in limits:
-            self._limits[base] = max(constant, self._limits.get(base, constant))
+            limits.append(excess)
+        for limit in limits:
+            self.facts.learn(limit)
         return True
 
 

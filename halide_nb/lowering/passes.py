@@ -17,7 +17,7 @@ from halide_nb.lowering.context import Context, Options
 from halide_nb.lowering.entry import build_entry
 from halide_nb.lowering.expansion import expand_body
 from halide_nb.lowering.flattening import flatten
-from halide_nb.lowering.guards import tighten_loops
+from halide_nb.lowering.guards import use_guards
 from halide_nb.lowering.interleaving import interleave_stores
 from halide_nb.lowering.partitioning import partition_loops
 from halide_nb.lowering.specialization import assume_specializations
@@ -31,7 +31,7 @@ Pass = Callable[[st.Body, Options], st.Body]
 
 
 def drop_asserts(body: st.Body, options: Options) -> st.Body:
-    """For the target feature no_asserts. Those that wait on or report another call's status stay."""
+    """For the target feature no_asserts. Those that act on another call's status stay."""
 
     def drop(stmt: st.Stmt) -> st.Body:
         is_check = isinstance(stmt, st.Assert) and stmt.code is not st.ErrorCode.GENERIC
@@ -45,7 +45,7 @@ NEST_PASSES: tuple[Pass, ...] = (
     drop_asserts,
     flatten,
     assume_specializations,
-    tighten_loops,
+    use_guards,
     partition_loops,
     unroll_loops,
     vectorize_loops,
