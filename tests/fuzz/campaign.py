@@ -90,6 +90,10 @@ class Campaign(ExitStack):
 
     def shrunk(self, failure):
         def still_fails(case):
+            # A smaller output would often be refused too, and rightly.
+            is_refused = "utput buffer" in failure.outcome.signature
+            if is_refused and not set(case.outputs) <= set(failure.case.outputs):
+                return False
             outcome = self.check(case)
             if (outcome.kind, outcome.signature) != ("failed", failure.outcome.signature):
                 return False

@@ -19,16 +19,13 @@ from halide_nb.ir.types import I32
 from halide_nb.language.snapshot import bound_values, snapshot
 from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import compare, evaluate
+from halide_nb.runtime.compiler import compile_pipeline
 from halide_nb.target import get_jit_target_from_environment
 
 _LIBC = ctypes.CDLL(None)
 
 # A directive that promises something of a region is drawn blindly, so the promise may be false.
-_PROMISES = {
-    r"\.fold_storage\(": "fold",
-    r"\.bound(_extent)?\(": "bound",
-    r"\.bound_storage\(": "bound_storage",
-}
+_FALSE_PROMISES = ("The fold factor of", "The bounds given for", "The storage of")
 
 # By the error that official Halide 21 gives, and something that the program must then contain.
 _HALIDE_CANNOT = {
@@ -59,7 +56,7 @@ def check(program):
         with warnings.catch_warnings(action="ignore"):
             return _check(program)
     except Exception as error:
-        if _is_fair_refusal(program, error):
+        if _is_fair_refusal(error):
             return Outcome("discarded", _generalise(error), str(error))
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
@@ -68,8 +65,6 @@ def check(program):
 
 
 def _check(program):
-    from halide_nb.runtime.compiler import compile_pipeline
-
     variables = execute(program)
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
@@ -92,9 +87,10 @@ def _check(program):
     def run_fenced():
         function = compiled(checking=False).function
         for is_at_end in (False, True):
-            fenced = [_fence(data, is_at_end) for data in (*inputs.values(), *embedded, *outputs)]
-            function(*params.values(), *fenced)
-        for output, result in zip(outputs, fenced[-len(outputs) :], strict=True):
+            sources = [_fence(data, is_at_end) for data in inputs.values()]
+            results = [_fence(data, is_at_end) for data in outputs]
+            function(*params.values(), *sources, *embedded, *results)
+        for output, result in zip(outputs, results, strict=True):
             output.array[...] = result.array
 
     runs = {
@@ -206,12 +202,10 @@ def _clamp_reads(algorithm, inputs):
     return replace(algorithm, functions=tuple(functions))
 
 
-def _is_fair_refusal(program, error):
+def _is_fair_refusal(error):
     if isinstance(error, ScheduleError):
         return "has no bounds" not in str(error)  # every coordinate that is drawn has them
-    return isinstance(error, HalideError) and any(
-        re.search(promise, program) and word in str(error) for promise, word in _PROMISES.items()
-    )
+    return isinstance(error, HalideError) and str(error).startswith(_FALSE_PROMISES)
 
 
 def _generalise(error):

@@ -32,7 +32,9 @@ class Sandbox:
 
     def call(self, function, *arguments):
         if self.process is None:
-            context = multiprocessing.get_context("spawn")
+            # Forked from a server that has loaded the compiler, a new process starts at once.
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["tests.fuzz.check"])
             self.pipe, theirs = context.Pipe()
             self.process = context.Process(
                 target=_serve, args=(theirs, self.log, self.prepare), daemon=True
@@ -54,7 +56,7 @@ class Sandbox:
         if place := re.search(r'Current thread.*\n  File ".*/(.*)", line \d+ (in .*)', last_words):
             summary += f" {place[2]} of {place[1]}"
         self.stop()
-        raise CrashError(summary, last_words[-3000:])
+        raise CrashError(summary, last_words[:1000])
 
     def stop(self):
         if self.process is not None:
@@ -66,7 +68,7 @@ class Sandbox:
 
 def _serve(pipe, log, prepare):
     # A cache of its own: neither to fill the user's, nor to keep code made with a planted bug.
-    os.environ["HALIDE_NB_CACHE_DIR"] = tempfile.mkdtemp(dir=log.parent)
+    os.environ["HALIDE_NB_CACHE_DIR"] = str(log.parent)
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)

@@ -320,11 +320,13 @@ class _Schedule:
 
     def tails(self, func, stage, loop, factor):
         """The tail strategies that are legal, and that do not need a larger output buffer."""
-        exact = ["GuardWithIf", "GuardWithIf", "Predicate", "Auto", "Auto"]
+        exact = ["GuardWithIf", "GuardWithIf", "Predicate"]
         if loop.is_reduction:
-            return exact
-        shifting = [] if stage.is_update else ["ShiftInwards", "ShiftInwards"]
-        rounding = [] if stage.is_update and loop.is_inner else ["RoundUp", "RoundUp"]
+            return [*exact, "Auto", "Auto"]
+        shifting = [] if stage.is_update else ["ShiftInwards", "Auto", "Auto"]
+        rounding = ["RoundUp", "RoundUp"]
+        if stage.is_update:
+            rounding = [] if loop.is_inner else [*rounding, "Auto", "Auto"]
         if not any(other.kind == "parallel" for other in stage.loops):
             shifting.append("ShiftInwardsAndBlend")
             rounding.append("RoundUpAndBlend")
