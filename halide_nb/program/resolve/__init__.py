@@ -13,7 +13,6 @@ from halide_nb.program.naming import Names
 from halide_nb.program.plan import Plan
 from halide_nb.program.resolve.assembly import assemble
 from halide_nb.program.resolve.drafting import Program
-from halide_nb.program.resolve.legality import check_func
 from halide_nb.program.resolve.ordering import order_funcs
 from halide_nb.program.resolve.placement import LegalSites, Placement
 from halide_nb.program.schedule import Schedule
@@ -27,8 +26,6 @@ def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
     groups = order_funcs(program)
     placement = Placement(program)
     for group in reversed(groups):
-        for draft in group:
-            check_func(program, draft, placement.compute_alternatives)
         placement.place(group)
     return assemble(program, groups, placement)
 

@@ -21,7 +21,7 @@ from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import OUTERMOST, LoopSite, StagePlan
 from halide_nb.program.resolve.drafting import Program
 from halide_nb.program.resolve.fusion import fuse_group
-from halide_nb.program.resolve.legality import can_be_substituted, level
+from halide_nb.program.resolve.legality import can_be_substituted, check_func, level
 from halide_nb.program.resolve.ordering import Group, compute_with
 from halide_nb.program.resolve.spots import Spot, climb, levels_around
 
@@ -81,7 +81,9 @@ class Placement:
         self.copies = 0
 
     def place(self, group: Group) -> None:
-        """Place Funcs that share loops, or one that does not."""
+        """Check and place Funcs that share loops, or one that does not."""
+        for draft in group:
+            check_func(self.program, draft, self.compute_alternatives)
         if len(group) > 1:
             fuse_group(self.program, group)
         for draft in group:
@@ -170,6 +172,15 @@ class Placement:
     def _place_storage(self, draft: FuncDraft, instance: Instance) -> None:
         instance.store = self._climb_storage(draft, d.StoreAt, instance.compute)
         instance.hoist = self._climb_storage(draft, d.HoistStorage, instance.store)
+        if (memoize := draft.setting(d.Memoize)) and instance.hoist[0] is not instance.compute[0]:
+            name = self.program.spell(draft.function.array)
+            here = [level(draft, d.ComputeAt)]
+            kind = d.HoistStorage if instance.store[0] is instance.compute[0] else d.StoreAt
+            raise refusal(
+                f"{name} cannot be memoized, because its storage is outside its compute level.",
+                memoize.source,
+                self._spell_all(draft, kind, here),
+            )
         if (ring := draft.setting(d.RingBuffer)) and instance.hoist[0] is instance.store[0]:
             name = self.program.spell(draft.function.array)
             outside = levels_around(instance.store, unshared=True)[1:]

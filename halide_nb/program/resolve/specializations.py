@@ -64,7 +64,7 @@ def _assume(definition: Definition, facts: dict[Expr, Expr]) -> Definition:
     memo = dict(facts)
     return replace(
         definition,
-        args=tuple(rewrite(arg, _fold, memo) if arg.args else arg for arg in definition.args),
+        args=tuple(rewrite(arg, _fold, memo) for arg in definition.args),
         values=tuple(rewrite(value, _fold, memo) for value in definition.values),
         predicate=rewrite(definition.predicate, _fold, memo),
     )

@@ -110,6 +110,8 @@ SITES = [
     (CHAIN, "a.vectorize(x, 4)", "because it is inlined"),
     (CHAIN, "a.store_root()", "a is inlined"),
     (CHAIN, "a.memoize()", "a is inlined"),
+    (CHAIN, "a.compute_at(out, y).store_root()\na.memoize()", "storage is outside"),
+    (CHAIN, "a.compute_at(out, y).hoist_storage_root()\na.memoize()", "storage is outside"),
     (CHAIN, "a.specialize(p)", "a is inlined"),
     (SUM, "f.store_at(out, y)", "f is inlined"),
 ]
