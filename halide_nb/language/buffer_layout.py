@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,11 @@ def allocate(type_: IrType, sides: Sequence[Side], zeroed: bool = True) -> NDArr
     return np.ndarray(shape, dtype_of(type_), memory, start, strides)
 
 
+@lru_cache(maxsize=64)
+def _element_type_of(dtype: np.dtype[Any]) -> IrType | None:
+    return ELEMENT_TYPES.get(dtype.name) if dtype.isnative else None
+
+
 def shared_array(source: Any) -> tuple[NDArray[Any], IrType]:
     """A view of the memory of a NumPy array or of any object with the buffer protocol."""
     try:
@@ -140,8 +146,8 @@ def shared_array(source: Any) -> tuple[NDArray[Any], IrType]:
         raise BadTypeError(
             f"A Buffer is made from a NumPy array, or a type and sizes, not {describe(source)}."
         ) from None
-    type_ = ELEMENT_TYPES.get(array.dtype.name)
-    if type_ is None or not array.dtype.isnative:
+    type_ = _element_type_of(array.dtype)
+    if type_ is None:
         raise BadTypeError(f"A Buffer cannot hold {array.dtype}. Convert the array with astype.")
     if not array.flags.aligned or any(stride % array.itemsize for stride in array.strides):
         raise BadValueError("The array's elements are not aligned in memory. Pass a copy of it.")

@@ -12,7 +12,7 @@ from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import HANDLE, I32, Type
 from halide_nb.language import nodes
 from halide_nb.language.caller import user_line
-from halide_nb.language.expr import node_of
+from halide_nb.language.expr import Tuple, node_of
 from halide_nb.language.nodes import Node
 from halide_nb.language.records import DomainRecord, FuncRecord, owner_of, variables_in
 from halide_nb.language.variables import PLACEHOLDER, implicit_count, implicit_vars, is_pure_var
@@ -22,7 +22,7 @@ from halide_nb.program.plan import OUTERMOST
 
 def index_nodes(index: object) -> tuple[Node, ...]:
     """What stands between the brackets of `f[...]`."""
-    if isinstance(index, tuple | list):
+    if isinstance(index, (tuple, list, Tuple)):
         return tuple([node_of(coordinate) for coordinate in index])
     return (node_of(index),)
 

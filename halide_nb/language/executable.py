@@ -33,7 +33,7 @@ class Executable:
         self._compiled_at = now()
         self.target = Target(target)
         algorithm, schedule = snapshot.algorithm(), snapshot.schedule()
-        self._sources = snapshot.sources
+        self._sources = snapshot.sources  # they also keep the externs' callbacks alive
         self.arguments = snapshot.inputs() if arguments is None else list(arguments)
         for missing in snapshot.inputs():
             if missing not in self.arguments:
@@ -42,11 +42,7 @@ class Executable:
                 )
         self.embedded = [image.data for image in algorithm.images if image.data is not None]
         funcs: list[FuncRecord] = snapshot.of_kind(FuncRecord)
-        self._callbacks = {
-            extern.name: record.callback
-            for record in funcs
-            if (extern := record.defined().extern) and record.callback
-        }
+        callbacks = {name: record.callback for name, record in snapshot.callbacks().items()}
         paths = {record.array: record.debug_file for record in funcs if record.debug_file}
         self._debug_files = DebugFiles(algorithm, schedule, paths) if paths else None
         self.function = compile_pipeline(
@@ -54,7 +50,7 @@ class Executable:
             self._debug_files.schedule if self._debug_files else schedule,
             target,
             [argument.identity for argument in self.arguments],
-            externs={name: callback.address for name, callback in self._callbacks.items()},
+            externs={name: callback.address for name, callback in callbacks.items() if callback},
         ).function
         self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]
         self.output_names = [

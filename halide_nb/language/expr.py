@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, Sized
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import BOOL, F32
+from halide_nb.ir.types import BOOL
 from halide_nb.language import nodes
 from halide_nb.language.caller import (
     BadIndexError,
@@ -20,6 +20,7 @@ from halide_nb.language.caller import (
     describe,
     user_facing,
     user_facing_methods,
+    whole_number,
 )
 from halide_nb.language.nodes import Binary, Node
 
@@ -50,7 +51,7 @@ def node_of(value: object) -> Node:
     if isinstance(value, _INTEGERS):
         return nodes.integer(int(value))
     if isinstance(value, _REALS):
-        return ir.const(F32, float(value))
+        return nodes.float32(float(value))
     if isinstance(value, str):
         return ir.text(value)
     hint = " Index it, as in f[x, y]." if hasattr(value, "dimensions") else ""
@@ -66,12 +67,21 @@ def optional_expr(node: Node | None) -> Expr:
     return Expr() if node is None else wrap(node)
 
 
-def nodes_of(value: object) -> tuple[Node, ...]:
-    """The components of a Tuple, a Python tuple or list, or a single value."""
+def is_tuple(value: object) -> bool:
+    """Whether a value stands for several Exprs. A user's class does if it has a length."""
+    if isinstance(value, Operand):
+        return len(value._components()) > 1
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, Sized) and not isinstance(value, str | Set | Mapping)
+
+
+def nodes_of(value: Any) -> tuple[Node, ...]:
+    """The components of a Tuple or of anything else with a length, or a single value."""
     if isinstance(value, Operand):
         return value._components()
-    if isinstance(value, tuple | list | Tuple):
-        return tuple([node_of(component) for component in value])
+    if is_tuple(value):
+        return tuple([node_of(value[index]) for index in range(len(value))])
     return (node_of(value),)
 
 
@@ -126,7 +136,6 @@ class Operand:
     """Anything that can stand for an Expr: a Var, an RVar, a Param, a call of a Func."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # makes NumPy's scalars leave `scalar * expr` to __rmul__
 
     if TYPE_CHECKING:
 
@@ -135,6 +144,9 @@ class Operand:
 
     def _components(self) -> tuple[Node, ...]:
         return (self._node,)
+
+    def __deepcopy__(self, memo: object) -> Operand:
+        return self  # a copy would call other Funcs, which nothing defines
 
     __add__ = _operator(nodes.add)
     __sub__, __rsub__ = _operators(nodes.subtract)
@@ -264,7 +276,7 @@ class Tuple:
         return iter(self._values)
 
     def __getitem__(self, index: int) -> Expr:
-        if not -len(self) <= index < len(self):
+        if not -len(self) <= whole_number(index, "A Tuple's index") < len(self):
             raise BadIndexError(f"A Tuple of {len(self)} has no element {index}.")
         return self._values[index]
 

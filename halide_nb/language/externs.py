@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from _ctypes import CFuncPtr
 from collections.abc import Sequence
 from enum import Enum
@@ -22,7 +23,6 @@ from halide_nb.language.records import ArrayRecord, FuncRecord, calls_in, variab
 from halide_nb.language.types import Type
 from halide_nb.language.variables import Var, implicit_vars, loop_vars
 from halide_nb.program.algorithm import Extern, Function
-from halide_nb.program.naming import anonymous_name
 from halide_nb.target import DeviceAPI
 
 
@@ -92,6 +92,11 @@ def _operand(argument: object, name: ir.Array) -> tuple[Node | ir.Array, list[An
     return record.array, [None] * count
 
 
+def _symbol(kind: str, function: object) -> str:
+    """The prefix keeps a callable from hiding a C function. `snapshot` tells equal names apart."""
+    return re.sub(r"\W", "_", f"{kind}_{getattr(function, '__name__', 'extern')}", flags=re.ASCII)
+
+
 def define_extern(
     record: FuncRecord,
     function: object,
@@ -126,10 +131,10 @@ def define_extern(
     if isinstance(function, str):
         symbol = function
     elif isinstance(function, CFuncPtr):
-        symbol, record.callback = anonymous_name("native"), Callback(function)
+        symbol, record.callback = _symbol("native", function), Callback(function)
     elif callable(function):
         kinds = [kind for _, passed in operands for kind in passed]
-        symbol = anonymous_name("python")
+        symbol = _symbol("python", function)
         record.callback = extern_stage(function, kinds, len(elements))
     else:
         raise BadTypeError(f"An extern must be a name or a callable, not {describe(function)}.")

@@ -21,6 +21,7 @@ class FuncRef(Operand):
     """A Func at some coordinates. Use it as an Expr or, if it holds a Tuple, index or unpack it."""
 
     __slots__ = ("_args", "_record")
+    __array_ufunc__ = None  # or NumPy would take it for a sequence, in `scalar * f[x]`
 
     def __init__(self, record: FuncRecord, args: tuple[Node, ...]) -> None:
         self._record = record

@@ -43,7 +43,11 @@ def unsafe_promise_clamped(value: ExprLike, lowest: ExprLike, highest: ExprLike)
     """
     node = node_of(value)
     limits = (
-        limit_for(node, optional_node(limit) or ir.const(node.type, widest), "A promise")
+        limit_for(
+            node,
+            optional_node(limit) or ir.const(nodes.number_type(node.type), widest),
+            "A promise",
+        )
         for limit, widest in ((lowest, node.type.lowest), (highest, node.type.highest))
     )
     return _hint(Op.UNSAFE_PROMISE_CLAMPED, value, *limits)

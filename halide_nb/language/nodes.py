@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from functools import lru_cache, partial
 
 from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
@@ -36,6 +37,7 @@ def integer(value: int) -> Const:
     raise HalideError(f"An integer of {value.bit_length()} bits does not fit in any Halide type.")
 
 
+@lru_cache(maxsize=1024)
 def integer_beside(value: int, type_: Type) -> Const:
     """A Python int as an operand beside a value of `type_`, which it takes if it is an int32."""
     if not -(1 << 31) <= value < 1 << 31:
@@ -49,9 +51,17 @@ def integer_beside(value: int, type_: Type) -> Const:
     return node
 
 
+_recent_float32 = lru_cache(maxsize=1024)(partial(const, F32))
+
+
+def float32(value: float) -> Const:
+    """A Python float on its own."""
+    return _recent_float32(value) if value else const(F32, value)  # a cache would confuse -0.0
+
+
 def real_beside(value: float, type_: Type) -> Const:
     """A Python float as an operand. It is a float32 even beside a float64, with a warning."""
-    node = const(F32, value)
+    node = float32(value)
     if type_ is F64 and node.value != value and not math.isnan(value):
         line = user_line()
         message = f"{value!r} is rounded to a float32 here. Write hl.f64({value!r}) to keep it."

@@ -14,7 +14,7 @@ from halide_nb.ir.expr import apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
 from halide_nb.language.caller import BadValueError, user_facing
-from halide_nb.language.expr import Expr, ExprLike, Operand, Tuple, node_of, nodes_of, wrap
+from halide_nb.language.expr import Expr, ExprLike, Tuple, is_tuple, node_of, nodes_of, wrap
 from halide_nb.language.nodes import Node
 from halide_nb.language.types import Type, public_type, value_type
 
@@ -126,12 +126,6 @@ def clamp(value: ExprLike, lowest: ExprLike, highest: ExprLike) -> Expr:
     return wrap(nodes.maximum(nodes.minimum(node, high), low))
 
 
-def _is_tuple(value: object) -> bool:
-    if isinstance(value, Operand):
-        return len(value._components()) > 1
-    return isinstance(value, tuple | list | Tuple)
-
-
 def _columns(rows: Sequence[tuple[Node, ...]], role: str) -> list[tuple[Node, ...]]:
     if len(sizes := {len(row) for row in rows}) > 1:
         raise HalideError(f"The Tuples of a {role} must have one size, not {sorted(sizes)}.")
@@ -154,7 +148,7 @@ def select(*args: Any) -> Any:
     """
     if len(args) < 3 or len(args) % 2 == 0:
         raise BadValueError("select takes pairs of a condition and a value, then a last value.")
-    if not _is_tuple(args[-1]):
+    if not is_tuple(args[-1]):
         return _select_chain([node_of(arg) for arg in args])
     rows = [nodes_of(arg) for arg in args]
     for index in range(0, len(args) - 1, 2):
@@ -186,7 +180,7 @@ def mux(index: ExprLike, values: Any) -> Any:
         raise BadValueError("mux needs at least one value.")
     columns = _columns([nodes_of(choice) for choice in choices], "mux")
     chosen = [_mux(node_of(index), column) for column in columns]
-    return Tuple(chosen) if _is_tuple(choices[0]) else chosen[0]
+    return Tuple(chosen) if is_tuple(choices[0]) else chosen[0]
 
 
 @user_facing

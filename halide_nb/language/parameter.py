@@ -12,7 +12,7 @@ from halide_nb.ir.kinds import MemoryType
 from halide_nb.language import nodes
 from halide_nb.language.arguments import ArgumentEstimates, estimates_of
 from halide_nb.language.buffer import Buffer
-from halide_nb.language.caller import user_facing_methods
+from halide_nb.language.caller import expect, user_facing_methods
 from halide_nb.language.expr import Expr, ExprLike, optional_expr, optional_node, wrap
 from halide_nb.language.image_param import ImageParam, OutputImageParam
 from halide_nb.language.param import Param
@@ -80,7 +80,7 @@ class Parameter:
 
     def same_as(self, other: Parameter) -> bool:
         """Whether two Parameters are views of one argument."""
-        return self.defined() == other.defined() and (
+        return self.defined() == expect(other, Parameter, "The other").defined() and (
             not self.defined() or self._record is other._record
         )
 

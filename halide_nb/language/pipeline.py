@@ -8,7 +8,13 @@ from typing import Any
 from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.language import nodes
-from halide_nb.language.caller import BadIndexError, expect, user_facing, user_facing_methods
+from halide_nb.language.caller import (
+    BadIndexError,
+    expect,
+    user_facing,
+    user_facing_methods,
+    whole_number,
+)
 from halide_nb.language.execution import Runnable
 from halide_nb.language.expr import ExprLike, node_of
 from halide_nb.language.func import Func, func_for
@@ -45,7 +51,7 @@ class Pipeline(Runnable):
         records: list[FuncRecord] = self._snapshot(get_jit_target_from_environment()).of_kind(
             FuncRecord
         )
-        if not 0 <= index < len(records):
+        if not 0 <= whole_number(index, "An index") < len(records):
             raise BadIndexError(
                 f"The Pipeline has {len(records)} Funcs, so none is number {index}."
             )

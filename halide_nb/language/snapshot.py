@@ -118,6 +118,17 @@ class Snapshot:
         by_name = functools.partial(sorted, key=lambda record: plain_name(record.identity.name))
         return [*by_name(images), *by_name(self.of_kind(ParamRecord))]
 
+    def callbacks(self) -> dict[str, FuncRecord]:
+        """The extern stages that were given a callable, each under a symbol of its own."""
+        found: dict[str, FuncRecord] = {}
+        for record in self.of_kind(FuncRecord):
+            if record.callback is not None:
+                symbol = record.function.extern.name
+                while symbol in found:
+                    symbol += "_"
+                found[symbol] = record
+        return found
+
     def algorithm(self) -> Algorithm:
         funcs: list[FuncRecord] = self.of_kind(FuncRecord)
         params: list[ParamRecord] = self.of_kind(ParamRecord)
@@ -125,6 +136,11 @@ class Snapshot:
             record: late_values.settle_facts(function, self._target)
             for record, function in with_draws_settled(funcs).items()
         }
+        for symbol, record in self.callbacks().items():
+            function = settled.get(record) or record.defined()
+            assert function.extern is not None
+            extern = dataclasses.replace(function.extern, name=symbol)
+            settled[record] = dataclasses.replace(function, extern=extern)
         return Algorithm(
             functions=tuple(settled.get(record) or record.defined() for record in funcs),
             outputs=tuple(output.array for output in self.outputs),

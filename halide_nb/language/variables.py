@@ -191,6 +191,7 @@ class RDom(Operand):
     """
 
     __slots__ = ("_record",)
+    __array_ufunc__ = None  # or NumPy would take it for a sequence, in `scalar * r`
     x, y, z, w = map(_dimension, range(4))
 
     def __init__(self, region: Any = None, name: str = "") -> None:

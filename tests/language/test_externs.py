@@ -65,3 +65,15 @@ def test_a_symbol_that_is_not_in_the_process_is_an_error():
     assert f.extern_function_name() == "halide_nb_test_absent"
     with pytest.raises(hl.HalideError, match="halide_nb_test_absent"):
         f.realize([2])
+
+
+def test_callables_of_one_name_stay_apart():
+    def constant(value):
+        f = hl.Func("f")
+        f.define_extern(
+            lambda out: None if out.is_bounds_query() else out.array.fill(value), [], hl.Int(32), 0
+        )
+        return f.compute_root()
+
+    assert hl.evaluate((constant(1)[()], constant(2)[()])) == (1, 2)
+    assert hl.evaluate((constant(3)[()], constant(4)[()])) == (3, 4)

@@ -1,8 +1,11 @@
 """Whole programs give the values that they give in Halide."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import halide_nb
 from tests.language.both import assert_same_values
 
 IMAGE = np.random.default_rng(0).integers(0, 200, (5, 7)).astype(np.int32)
@@ -202,3 +205,28 @@ def test_boundary_conditions(name):
         return f.vectorize(x, 4).realize([41, 27])
 
     assert_same_values(program)
+
+
+def test_a_class_with_a_length_is_a_tuple():
+    class Complex:
+        def __init__(self, *parts):
+            self.parts = parts
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return self.parts[index]
+
+    x, f = halide_nb.Var("x"), halide_nb.Func("f")
+    f[x] = Complex(x, 2)
+    f[x] = halide_nb.select(x > 0, Complex(*f[x]), Complex(7, 8))
+    assert [np.array(part).tolist() for part in f.realize([2])] == [[7, 1], [8, 2]]
+
+
+def test_the_manuals_example():
+    manual = (Path(__file__).parents[2] / "docs/language.md").read_text()
+    names = {"hl": halide_nb, "np": np}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert names["result"].shape == (480, 640)
+    assert (names["result"] == 7).all()

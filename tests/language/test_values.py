@@ -158,3 +158,11 @@ def test_the_hash_is_halides():
 
 def test_a_reduction_covers_the_rdom_that_it_is_given_even_if_unused():
     assert hl.evaluate(hl.sum(hl.RDom([(1, 4)]), 5)) == 20
+
+
+def test_numpy_scalars_and_arrays_combine_with_exprs():
+    x, r = hl.Var("x"), hl.RDom([(1, 2)])
+    f = hl.lambda_func(x, hl.u8(x))
+    assert (np.int64(3) * f[x]).type() == hl.UInt(8)
+    weighted = (np.array([1.5, 2.5]) * hl.Expr(2)).sum()
+    assert hl.evaluate((np.float32(2) * f[3], hl.sum(np.int8(2) * r), weighted)) == (6, 6, 8)
