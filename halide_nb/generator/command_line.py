@@ -50,9 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(str(error))
     generated = generator._build()
     stem = options.n or (options.f or options.g or generated.name).rpartition("::")[2]
-    for path in _emit(generated, outputs, options.o, stem):
-        if options.v:
-            print(f"Generated file: {path}")
+    try:
+        paths = _emit(generated, outputs, options.o, stem)
+    except (HalideError, OSError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+    if options.v:
+        print(*(f"Generated file: {path}" for path in paths), sep="\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,8 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-g", metavar="GENERATOR", help="its name or alias; needed if there are several")
     add("-o", metavar="FOLDER", type=Path, required=True, help="where to write; it is created")
     add("-e", metavar="OUTPUTS", default=_DEFAULT_OUTPUTS, help=f"any of {','.join(_OUTPUTS)}")
-    add("-n", metavar="BASE_NAME", help="the files' name, by default the function's")
-    add("-f", metavar="FUNCTION", help="the function's name, by default the Generator's")
+    add("-n", metavar="BASE_NAME", help="the files' name, by default the Generator's")
+    add("-f", metavar="FUNCTION", help="names the files if -n does not")
     add("-v", metavar="0|1", type=int, default=0, help="print the path of each file")
     for flag in _REFUSED_FLAGS:
         add(f"-{flag}", default="0", help=argparse.SUPPRESS)

@@ -2,6 +2,7 @@
 
 import builtins
 import dataclasses
+import runpy
 
 import pytest
 
@@ -11,6 +12,7 @@ from halide_nb.ir.expr import Array
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import snapshot
 from halide_nb.program import schedule as directives
+from tests.generator.test_export import YARDSTICK
 
 CELLS = [
     """\
@@ -124,6 +126,14 @@ def test_the_cells_hold_every_directive(pipeline):
         directives.FuncDirective,
         directives.StageDirective,
     }
+
+
+@pytest.mark.parametrize("file", YARDSTICK, ids=lambda file: file.stem)
+def test_the_yardsticks_schedules_come_back(file):
+    output, _ = runpy.run_path(file)["build"](hl, 0)
+    algorithm, schedule = snapshot([output])
+    again = run_cell(algorithm, schedule_text(algorithm, schedule))
+    assert comparable(again) == comparable(schedule)
 
 
 def test_no_schedule_is_no_text(pipeline):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halide_nb.errors import HalideError
 from halide_nb.generator.source import constants, messages
@@ -12,8 +12,9 @@ from halide_nb.generator.source.boundaries import Boundary
 from halide_nb.generator.source.directives import DirectiveWriter
 from halide_nb.generator.source.expressions import OPERATORS, ExpressionWriter
 from halide_nb.generator.source.reductions import Reduction
-from halide_nb.ir.expr import TRUE, Apply, Array, Expr, Param, call, const
+from halide_nb.ir.expr import TRUE, Apply, Array, Expr, Param, apply, call, const
 from halide_nb.ir.ops import Op
+from halide_nb.ir.types import BOOL
 from halide_nb.program.algorithm import Algorithm, Definition, Function, Requirement
 
 _IN_PLACE = (Op.ADD, Op.SUB, Op.MUL, Op.DIV)
@@ -45,6 +46,26 @@ def other_roots(algorithm: Algorithm) -> Iterator[Expr]:
         yield from (end for ends in region.values() for end in ends)
 
 
+def with_domains_used(algorithm: Algorithm) -> Algorithm:
+    """Halide 21 finds an update's RDom by its variables, so `sum(r, 1)` must mention one."""
+    functions = (
+        replace(function, definitions=tuple(map(_with_domain_used, function.definitions)))
+        for function in algorithm.functions
+    )
+    return replace(algorithm, functions=tuple(functions))
+
+
+def _with_domain_used(update: Definition) -> Definition:
+    exprs = (*update.args, *update.values)
+    if not update.domain or any(dim.var in expr.free for dim in update.domain for expr in exprs):
+        return update
+    # Only an inline reduction is like this, and its value is `so_far op operand`.
+    (step,), var = update.values, update.domain[0].var
+    so_far, operand = step.args
+    either = apply(Op.SELECT, operand.type, (apply(Op.EQ, BOOL, (var, var)), operand, operand))
+    return replace(update, values=(step.with_args((so_far, either)),))
+
+
 class AlgorithmWriter:
     def __init__(self, algorithm: Algorithm, expressions: ExpressionWriter) -> None:
         self._algorithm = algorithm
@@ -61,9 +82,7 @@ class AlgorithmWriter:
             self._statements.append(s.Declare(name, s.library_call("Func", s.Literal(name))))
         for definition in function.definitions:
             if definition.domain:
-                domain = self._declare_domain(name, definition)
-                if not _mentions_domain(definition):
-                    raise HalideError(f"{name} reduces over {domain} without using its variables.")
+                self._declare_domain(name, definition)
             self._assign(function.array, definition)
 
     def bound(self, boundary: Boundary) -> None:
@@ -76,12 +95,8 @@ class AlgorithmWriter:
         self._statements.append(s.Declare(self._scope.identifier(boundary.array), made))
 
     def reduce(self, reduction: Reduction) -> None:
-        update, operand = reduction.update, reduction.operand
-        name = self._declare_domain(reduction.kind, update)
-        domain = [] if _mentions_domain(update) else [s.Name(name)]
-        self._expressions.write_reduction(
-            reduction.result, reduction.kind, *domain, operand=operand
-        )
+        self._declare_domain(reduction.kind, reduction.update)
+        self._expressions.write_reduction(reduction.result, reduction.kind, reduction.operand)
 
     def require(self, generator: s.Syntax, requirement: Requirement) -> None:
         words = messages.requirement_arguments(requirement.condition, requirement.message)
@@ -117,7 +132,7 @@ class AlgorithmWriter:
                     s.method_call(subject, "dim", s.Literal(i)), method("set_estimate", *ends)
                 )
 
-    def _declare_domain(self, func_name: str, definition: Definition) -> str:
+    def _declare_domain(self, func_name: str, definition: Definition) -> None:
         name = self._domain_names[definition.domain[0].var]
         if name not in self._predicates:
             region = self._calls.pairs((dim.min, dim.extent) for dim in definition.domain)
@@ -132,7 +147,6 @@ class AlgorithmWriter:
                 f"{name} has another predicate in {func_name} than where it was first used. "
                 "Give each update its own RDom."
             )
-        return name
 
     def _assign(self, func: Array, definition: Definition) -> None:
         write = self._expressions.write
@@ -146,11 +160,6 @@ class AlgorithmWriter:
 
     def _call(self, subject: s.Syntax, method: s.Method) -> None:
         self._statements.append(s.Chain(subject, (method,)))
-
-
-def _mentions_domain(update: Definition) -> bool:
-    exprs = (*update.args, *update.values)
-    return any(dim.var in expr.free for dim in update.domain for expr in exprs)
 
 
 def _in_place(func: Array, definition: Definition) -> Apply | None:

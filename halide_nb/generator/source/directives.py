@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Enum
 
+from halide_nb.errors import InternalError
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.expressions import ExpressionWriter
 from halide_nb.ir.expr import ONE, ZERO, Array, Expr, Var
@@ -101,7 +102,7 @@ class DirectiveWriter:
                 return [("stream_loads", [] if arrays is None else [[*arrays]])]
             case d.StreamStores():
                 return [("stream_stores", [])]
-        raise NotImplementedError(directive)
+        raise InternalError(f"No call records {directive}.")
 
     def _func_calls(self, directive: d.FuncDirective) -> list[_Call]:
         match directive:
@@ -139,7 +140,7 @@ class DirectiveWriter:
                 events = ("loads", "stores", "realizations")
                 calls: list[_Call] = [(f"trace_{e}", []) for e in events if getattr(directive, e)]
                 return calls + [("add_trace_tag", [tag]) for tag in directive.tags]
-        raise NotImplementedError(directive)
+        raise InternalError(f"No call records {directive}.")
 
     def _level_call(self, level: d.Level, at_site: str, at_root: str) -> _Call:
         if level is d.Place.ROOT:

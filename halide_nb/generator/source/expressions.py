@@ -82,11 +82,11 @@ class ExpressionWriter:
         """For where Halide gives a literal the type that this has."""
         return constants.coerced(expr) if isinstance(expr, Const) else self.write(expr)
 
-    def write_reduction(self, result: Expr, kind: str, *args: s.Syntax, operand: Expr) -> None:
-        """Have `result` written from now on as `kind(*args, operand)`."""
-        syntax = s.library_call(kind, *args, self.write_typed(operand))
+    def write_reduction(self, result: Expr, kind: str, operand: Expr) -> None:
+        """Have `result` written from now on as `kind(operand)`."""
+        syntax = s.library_call(kind, self.write(operand))
         # Written twice, it would be two Funcs.
-        depth = self._written[operand].depth if operand in self._written else 0
+        depth = self._written[operand].depth
         self._written[result] = self._named_if_needed(
             result, _Written(syntax, _WORTH_NAMING, depth + _BRACKET_DEPTH)
         )

@@ -9,7 +9,12 @@ from dataclasses import dataclass
 
 from halide_nb.errors import HalideError
 from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.algorithms import AlgorithmWriter, Defined, other_roots
+from halide_nb.generator.source.algorithms import (
+    AlgorithmWriter,
+    Defined,
+    other_roots,
+    with_domains_used,
+)
 from halide_nb.generator.source.boundaries import Boundary, recognise_boundaries
 from halide_nb.generator.source.expressions import ExpressionWriter
 from halide_nb.generator.source.reductions import Reduction, recognise_reductions
@@ -74,6 +79,7 @@ def generator_source(
         identifier = re.sub(r"^v(\d+)$", r"v_\1", identifier)
         return f"{identifier}_" if identifier in reserved else identifier
 
+    algorithm = with_domains_used(algorithm)
     scope = Scope(algorithm, schedule, adapt)
     schedule = relevant(schedule, scope)
     steps = _steps(algorithm, schedule, scope)
@@ -166,6 +172,8 @@ def _steps(algorithm: Algorithm, schedule: Schedule, scope: Scope) -> list[_Step
         if array in partial or (array in wraps and array in algorithm.outputs):
             raise HalideError(f"{name} is made by the schedule, but the algorithm needs it first.")
     scheduled = {thing for thing in mentioned(schedule) if isinstance(thing, Array)}
+    if tables := sorted(map(scope.identifier, filter(scope.is_table, scheduled))):
+        raise HalideError(f"The schedule mentions {tables[0]}, a Buffer. Read it through a Func.")
     short_forms: dict[Array, _Step] = {
         **recognise_boundaries(algorithm, schedule),
         **recognise_reductions(algorithm, scheduled),

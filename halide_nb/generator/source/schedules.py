@@ -18,6 +18,7 @@ from halide_nb.program.naming import plain_name
 from halide_nb.program.schedule import Schedule
 
 _Branch = tuple[Array, int, tuple[Expr, ...]]
+_PREDEFINED = frozenset({*vars(builtins), "target"})  # a cell makes a Var of any other new name
 
 
 def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
@@ -30,7 +31,7 @@ def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
         name = scope.identifier(var)
         # A made-up name has a counter in it, which would make the text differ between builds.
         label = var.name if var.name == plain_name(var.name) else name
-        is_implied = isinstance(var, NamedVar) and label == name and not hasattr(builtins, name)
+        is_implied = isinstance(var, NamedVar) and label == name and name not in _PREDEFINED
         if var not in in_scope and not is_implied:
             statements.append(declare_loop(var, name, label))
     ScheduleWriter(ExpressionWriter(scope, operands(schedule), statements)).write(schedule)
@@ -93,7 +94,7 @@ class ScheduleWriter:
         self._used_branches: set[_Branch] = set()
         self._branches: dict[_Branch, s.Syntax] = {}
         self._limits: dict[Param, d.LimitParam] = {}
-        self._constraints: dict[tuple[Array, Field, int], d.Constrain] = {}
+        self._strides: dict[tuple[Array, int], d.Constrain] = {}
         self._open_chain: s.Chain | None = None
 
     def write(self, schedule: Schedule) -> None:
@@ -175,10 +176,10 @@ class ScheduleWriter:
     def _constrain(self, directive: d.Constrain) -> None:
         method = self._calls.method(f"set_{directive.field.name.lower()}", directive.value)
         components = 1
-        if self._is_portable:
-            # The buffers of a Tuple share their constraints here, but not in Halide 21.
-            key = (directive.func, directive.field, directive.dimension)
-            is_repeat, self._constraints[key] = self._constraints.get(key) == directive, directive
+        if self._is_portable and directive.field is Field.STRIDE:
+            # The buffers of a Tuple share their strides here, but not in Halide 21.
+            key = (directive.func, directive.dimension)
+            is_repeat, self._strides[key] = self._strides.get(key) == directive, directive
             components = 0 if is_repeat else self._scope.components.get(directive.func, 1)
         for component in range(components):
             buffer = self._scope.buffer(directive.func, component)

@@ -1,0 +1,88 @@
+"""`hl.main()`, as a build system runs it."""
+
+import subprocess
+import sys
+
+import pytest
+
+import halide_nb as hl
+
+FILE = """\
+import halide_nb as hl
+
+@hl.generator(name="offset_by")
+class OffsetBy:
+    amount = hl.GeneratorParam(1)
+    src = hl.InputBuffer(int, 1)
+    out = hl.OutputBuffer(int, 1)
+
+    def generate(g):
+        x = hl.Var("x")
+        g.out[x] = g.src[x] + g.amount
+
+if __name__ == "__main__":
+    hl.main()
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _registered():
+    exec(FILE, {"__name__": "offset_by"})
+
+
+def test_a_file_writes_what_it_is_asked_for(tmp_path):
+    (tmp_path / "offset.py").write_text(FILE)
+    outputs = "stmt,conceptual_stmt,assembly,llvm_assembly"
+    command = [
+        sys.executable,
+        "offset.py",
+        "amount=7654",
+        "-o",
+        "a/b",
+        "-e",
+        outputs,
+        "target=host",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    files = {path.name: path.read_text() for path in (tmp_path / "a/b").iterdir()}
+    assert set(files) == {f"offset_by.{end}" for end in ("stmt", "conceptual.stmt", "s", "ll")}
+    assert all("7654" in text for text in files.values())
+
+
+@pytest.mark.parametrize(("flags", "stem"), [("-f space::fn", "fn"), ("-f fn -n base", "base")])
+def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("HL_EXTRA_OUTPUTS", "assembly")
+    hl.main(["-o", str(tmp_path), *f"-g offset_by -e stmt -v 1 {flags} target=host".split()])
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"{stem}.s", f"{stem}.stmt"]
+    assert f"{stem}.stmt" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (
+            "target=host",
+            "Cannot write static_library, c_header, registration. Choose with -e among",
+        ),
+        ("-e stmt,object target=host", "Cannot write object. Choose with -e among: assembly,"),
+        ("-e stmt", "Name the target"),
+        ("-e stmt target=host,host-sse41", "Name one target"),
+        ("-e stmt target=host amount", "Expected NAME=VALUE"),
+        ("-e stmt target=host amount=many", "amount takes a value of type int"),
+        ("-e stmt target=host amuont=2", "no GeneratorParam amuont. It has: amount"),
+        ("-e stmt target=host autoscheduler=Adams2019", "No autoscheduler"),
+        ("-e stmt target=host -r runtime", "-r asks for a standalone runtime"),
+        ("-e stmt target=host -g other", "No Generator is called other"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(flags, message, tmp_path, capsys):
+    with pytest.raises(SystemExit) as caught:
+        hl.main(["-g", "offset_by", "-o", str(tmp_path), *flags.split()])
+    assert caught.value.code == 2
+    assert message in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_target_that_cannot_be_compiled_for_is_an_error_without_a_traceback(tmp_path):
+    with pytest.raises(SystemExit, match="cuda"):
+        hl.main(["-g", "offset_by", "-o", str(tmp_path), "-e", "stmt", "target=host-cuda"])
