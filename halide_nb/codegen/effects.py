@@ -17,7 +17,7 @@ from halide_nb.lowering.tracing import Event
 if TYPE_CHECKING:
     from halide_nb.codegen.values import Values
 
-OPS = frozenset({Op.PRINT, Op.REQUIRE, Op.TRACE, Op.TRACED})
+OPS = frozenset({Op.ADDRESS_OF, Op.PRINT, Op.REQUIRE, Op.TRACE, Op.TRACED})
 Fail = Callable[[Value, object, str | None], None]
 """Unless a condition holds: make a call, if there is one, and return a status."""
 
@@ -27,6 +27,9 @@ _TRACE_EVENT = "{ptr, ptr, ptr, ptr, i32, i32, i32, i32, i32}"
 def emit(values: Values, node: Apply) -> Value:
     if node.op is Op.TRACE:
         return _trace(values, node)
+    if node.op is Op.ADDRESS_OF:
+        assert isinstance(node.args[0], Text)
+        return Value(values.module.declare(node.args[0].value, "void", ""))
     value, condition, *parts = node.args
     if node.op is Op.PRINT:
         with values.builder.when(values.exact(condition)):

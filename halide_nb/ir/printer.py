@@ -165,10 +165,13 @@ class _Scope:
 class Naming:
     """Names and origins, which a nest that was lowered for another pipeline takes from this one."""
 
-    var: Callable[[Var], str]
+    symbol: Callable[[Var], Var]
     origin: Callable[[Origin], Origin]
     func: Callable[[Origin], str]
-    nest: Callable[[int], str] = "nest_{}".format
+    units: Mapping[int, str]
+
+    def var(self, var: Var) -> str:
+        return self.symbol(var).name
 
 
 def print_procedure(
@@ -295,7 +298,7 @@ class _Printer:
                 packed = f"{name(stmt.descriptor)} = pack({data}, [{dimensions(stmt.dimensions)}])"
                 return packed if stmt.exists else f"let {packed}"
             case st.CallNest():
-                return f"{self.naming.nest(stmt.index)}({show(*stmt.arguments)})"
+                return f"{self.naming.units[stmt.index + 1]}({show(*stmt.arguments)})"
             case st.Prefetch():
                 return f"prefetch {name(stmt.buffer)}[{show(*stmt.coordinates)}]"
             case st.Evaluate():

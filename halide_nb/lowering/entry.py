@@ -15,7 +15,8 @@ from __future__ import annotations
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.alignment import alignment_of
 from halide_nb.algebra.ranges import range_of
-from halide_nb.ir.expr import Const, Expr, Var, extern_call
+from halide_nb.ir.expr import Const, Expr, Var, apply, text
+from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Let, Nest, Procedure, Return, Stmt, Unpack, View
 from halide_nb.ir.types import HANDLE
@@ -70,7 +71,9 @@ def build_entry(context: Context) -> Procedure:
     ]
     if any(func.memoize for func in context.plan.stored):
         body.append(
-            Let(Origin(), symbols.identity, extern_call(PIPELINE_IDENTITY, HANDLE, (), True))
+            Let(
+                Origin(), symbols.identity, apply(Op.ADDRESS_OF, HANDLE, (text(PIPELINE_IDENTITY),))
+            )
         )
     is_empty = s.all_of(
         s.any_of(s.lt(span.max, span.min) for span in box) for box in outputs.values()

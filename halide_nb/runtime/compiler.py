@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -19,10 +20,14 @@ from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.call import NativeFunction, Slot
 from halide_nb.runtime.linker import Library, link
 from halide_nb.runtime.listings import Listings
-from halide_nb.runtime.units import UnitUse
+from halide_nb.runtime.units import Unit
 from halide_nb.target import Target, require_codegen_support, require_jit_support
 
-_lock = threading.RLock()
+_lock = threading.Lock()
+# A child must not inherit LLVM in the middle of another thread's compile.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _identities = itertools.count(1)
 
 
@@ -38,24 +43,27 @@ class CompiledPipeline:
         externs: Mapping[str, int],
     ) -> None:
         self.plan = plan
-        self._signature, self._target, self._externs = signature, target, externs
-        parts = outline(plan, signature, target, checking)
-        self._nests = [UnitUse(nest, False, parts.options, target) for nest in parts.nests]
-        self._entry = UnitUse(parts.entry, True, parts.options, target)
-        self._listings = Listings(plan, parts, self._entry, self._nests)
-        self.compiled_units = sum(use.was_compiled for use in (self._entry, *self._nests))
-        self.reused_units = len(self._nests) + 1 - self.compiled_units
+        self.signature, self.target, self._externs = signature, target, externs
+        self.outline = outline(plan, signature, target, checking)
+        self.units = [
+            Unit(number, procedure, self.outline.options, target)
+            for number, procedure in enumerate((self.outline.entry, *self.outline.nests))
+        ]
+        self.compiled_units = sum(unit.was_compiled for unit in self.units)
+        self.reused_units = len(self.units) - self.compiled_units
+        self._listings = Listings(plan, self.outline, self.units)
 
     @cached_property
     def function(self) -> NativeFunction:
-        require_jit_support(self._target)
+        require_jit_support(self.target)
         imports = {**self._externs, PIPELINE_IDENTITY: next(_identities)}
         libraries: dict[bytes, Library] = {}
-        for index, nest in enumerate(self._nests):
-            if nest.code.object not in libraries:
-                libraries[nest.code.object] = link(nest.code.object, imports, [NEST])
-            imports[nest_symbol(index)] = libraries[nest.code.object].address(NEST)
-        entry = link(self._entry.code.object, imports, [ENTRY])
+        with _lock:
+            for index, nest in enumerate(self.units[1:]):
+                if nest.code.object not in libraries:
+                    libraries[nest.code.object] = link(nest.code.object, imports, [NEST])
+                imports[nest_symbol(index)] = libraries[nest.code.object].address(NEST)
+            entry = link(self.units[0].code.object, imports, [ENTRY])
         return NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
 
     def _slots(self) -> list[Slot]:
@@ -64,7 +72,7 @@ class CompiledPipeline:
             Slot(names.get(item.array, item.array.name), item.type, item.dimensions, False)
             if isinstance(item, Image)
             else Slot(names.get(item, item.name), item.type, None, False)
-            for item in self._signature
+            for item in self.signature
         ]
         functions = {func.function.array: func.function for func in self.plan.stored}
         for array in self.plan.outputs:

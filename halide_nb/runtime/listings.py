@@ -8,88 +8,77 @@ from collections.abc import Callable, Sequence
 from halide_nb.codegen.functions import ENTRY, NEST
 from halide_nb.codegen.listing import Numbered, assembly_lines, llvm_lines
 from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Line, Listing, Origin, StatementId
 from halide_nb.ir.printer import Naming, print_procedure
 from halide_nb.lowering.passes import Outline
 from halide_nb.program.plan import Plan
-from halide_nb.runtime.units import UnitUse
+from halide_nb.runtime.units import Unit
 
 _SYMBOLS = re.compile(rf"\b(?:{NEST}_(\d+)|{NEST}|{ENTRY})\b(?![^\"]*\"[^\"]*$)")
 
 
 class Listings:
-    """Unit 0 is the entry point. It comes last in each listing, since the nests do the work."""
+    """The entry point comes last in each listing, since the nests do the work."""
 
-    def __init__(
-        self, plan: Plan, parts: Outline, entry: UnitUse, nests: Sequence[UnitUse]
-    ) -> None:
-        self._plan, self._parts = plan, parts
-        self._units = [*enumerate(nests, 1), (0, entry)]
-        calls = [stmt for stmt in st.walk(parts.entry.body) if isinstance(stmt, st.CallNest)]
+    def __init__(self, plan: Plan, outline: Outline, units: Sequence[Unit]) -> None:
+        self._plan, self._outline = plan, outline
+        self._units = [*units[1:], units[0]]
+        calls = [stmt for stmt in st.walk(outline.entry.body) if isinstance(stmt, st.CallNest)]
         self._titles = {call.index + 1: f"produce_{self._func(call.origin)}" for call in calls}
         self._titles[0] = plan.names[plan.outputs[0]]
 
     def _func(self, origin: Origin) -> str:
         return self._plan.names[origin.func] if origin.func else ""
 
-    def _naming(self, use: UnitUse) -> Naming:
-        first, own = use.unit.identity, use.identity
-        symbols = dict(zip(first.symbols, own.symbols, strict=True))
-        origins = dict(zip(map(id, first.origins), own.origins, strict=True))
-        return Naming(
-            var=lambda var: symbols.get(var, var).name,
-            origin=lambda origin: origins.get(id(origin), origin),
-            func=self._func,
-            nest=lambda index: self._titles[index + 1],
-        )
-
     def stmt(self) -> Listing:
         lines: list[Line] = []
-        for unit, use in self._units:
-            numbers = st.number_statements(use.unit.lowered.body)
-            ids = {stmt: (unit, number) for stmt, number in numbers.items()}
-            lines += print_procedure(use.unit.lowered, self._titles[unit], self._naming(use), ids)
+        for unit in self._units:
+            numbers = st.number_statements(unit.lowered.body)
+            ids = {stmt: (unit.number, number) for stmt, number in numbers.items()}
+            naming = Naming(unit.own_symbol, unit.own_origin, self._func, self._titles)
+            lines += print_procedure(unit.lowered, self._titles[unit.number], naming, ids)
             lines.append(Line(""))
         return Listing(tuple(lines[:-1]))
 
     def conceptual_stmt(self) -> Listing:
         """The loops as the schedule has them, without the checks and the layout of memory."""
         lowered: dict[tuple[int, type], StatementId] = {}
-        for unit, use in self._units:
-            origin = self._naming(use).origin
-            for stmt, number in st.number_statements(use.unit.lowered.body).items():
-                lowered.setdefault((id(origin(stmt.origin)), type(stmt)), (unit, number))
-        body = _essentials(self._parts.conceptual.body)
+        for unit in self._units:
+            for stmt, number in st.number_statements(unit.lowered.body).items():
+                key = (id(unit.own_origin(stmt.origin)), type(stmt))
+                lowered.setdefault(key, (unit.number, number))
+        entry = self._outline.conceptual
+        body = _essentials(entry.body)
         keys = {stmt: (id(stmt.origin), type(stmt)) for stmt in st.walk(body)}
         ids = {stmt: lowered[key] for stmt, key in keys.items() if key in lowered}
-        naming = Naming(lambda var: var.name, lambda origin: origin, self._func)
-        arguments = self._parts.conceptual.parameters
-        buffers = {
-            s.descriptor: s.data for s in self._parts.conceptual.body if isinstance(s, st.Unpack)
+        naming = Naming(lambda var: var, lambda origin: origin, self._func, self._titles)
+        buffers: dict[Var, Var] = {
+            s.descriptor: s.data for s in entry.body if isinstance(s, st.Unpack)
         }
-        procedure = st.Procedure(tuple(buffers.get(var, var) for var in arguments), body)
+        procedure = st.Procedure(tuple(buffers.get(var, var) for var in entry.parameters), body)
         return Listing(tuple(print_procedure(procedure, self._titles[0], naming, ids)))
 
     def assembly(self) -> Listing:
-        return self._code(lambda unit, use: assembly_lines(use.code.assembly, self._titles[unit]))
+        return self._code(
+            lambda unit: assembly_lines(unit.code.assembly, self._titles[unit.number])
+        )
 
     def llvm_ir(self) -> Listing:
-        return self._code(lambda unit, use: llvm_lines(use.unit.llvm_text()))
+        return self._code(lambda unit: llvm_lines(unit.llvm_text()))
 
-    def _code(self, lines_of: Callable[[int, UnitUse], Numbered]) -> Listing:
+    def _code(self, lines_of: Callable[[Unit], Numbered]) -> Listing:
         lines: list[Line] = []
-        for unit, use in self._units:
-            origin = self._naming(use).origin
-            origins = [origin(stmt.origin) for stmt in st.walk(use.unit.lowered.body)]
+        for unit in self._units:
+            origins = [unit.own_origin(stmt.origin) for stmt in st.walk(unit.lowered.body)]
 
-            def title(match: re.Match[str], unit: int = unit) -> str:
-                return self._titles[int(match[1]) + 1 if match[1] else unit]
+            def title(match: re.Match[str], own: int = unit.number) -> str:
+                return self._titles[int(match[1]) + 1 if match[1] else own]
 
-            for text, number in lines_of(unit, use):
+            for text, number in lines_of(unit):
                 named = _SYMBOLS.sub(title, text) if NEST in text or ENTRY in text else text
-                lines.append(
-                    Line(named, (unit, number), origins[number - 1]) if number else Line(named)
-                )
+                link = ((unit.number, number), origins[number - 1]) if number else (None, None)
+                lines.append(Line(named, *link))
             lines.append(Line(""))
         return Listing(tuple(lines[:-1]))
 
