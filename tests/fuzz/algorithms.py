@@ -55,7 +55,7 @@ def prune(case):
 class _Algorithm:
     def __init__(self, rng):
         self.rng = rng
-        self.dimensions = rng.choices([1, 2, 3], [3, 6, 1])[0]
+        self.dimensions = rng.choices([1, 2, 3], [7, 12, 1])[0]
         # Few types to a case, so that its values are not all cast to nothing.
         self.types = ["int32", rng.choice(INTEGERS)]
         self.types += rng.choices([*INTEGERS, *FLOAT_LIMITS, "float32", "bool"], k=2)
@@ -64,7 +64,7 @@ class _Algorithm:
             Param("p0", "int32", rng.randint(1, 5)),
             Param("p1", other, rng.randrange(99)),
         )
-        self.depths = rng.choice([[], [], [0, 1], [0, 1, 2], [1, 2, 3]])
+        self.depths = rng.choice([[], [], [], [0, 1], [0, 1, 2], [1, 2, 3]])
         self.domain_names = (f"r{i}" for i in itertools.count())
         self.inputs, self.funcs, self.sources = [], [], []
 
@@ -73,9 +73,9 @@ class _Algorithm:
 
     def draw(self):
         rng = self.rng
-        for i in range(rng.choice([0, 1, 1, 1, 2])):
+        for i in range(rng.choice([0, 0, 0, 1, 1, 1, 1, 2])):
             self.add_input(f"in{i}")
-        count = rng.choice([0, 1, 1, 2, 2, 2, 3, 3, 4])
+        count = rng.choice([0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 3, rng.choice([3, 4])])
         for i in range(count):
             dimensions = self.dimensions if self.chance(0.85) else rng.randint(0, 3)
             self.add_func(f"f{i}", dimensions)
@@ -83,7 +83,7 @@ class _Algorithm:
                 spans = [(rng.randint(-3, 3), rng.choice(_EXTENTS[:7])) for _ in range(dimensions)]
                 self.add_boundary(self.sources.pop(), f", {spans}")
         outputs = [self.add_output("out")]
-        if self.chance(0.12):
+        if self.chance(0.07):
             outputs.append(self.add_output("out2", outputs[0] if self.chance(0.4) else None))
         return prune(Case(self.params, tuple(self.inputs), tuple(self.funcs), tuple(outputs)))
 
@@ -175,7 +175,7 @@ class _Algorithm:
 
     def add_func(self, name, dimensions, region=None, pointwise=None):
         rng = self.rng
-        count = rng.choices([1, 2, 3], [17, 2.5, 0.5])[0]
+        count = rng.choices([1, 2, 3], [18, 1.7, 0.3])[0]
         types = tuple(
             rng.choice(self.types) if region is None else self.buffer_type() for _ in range(count)
         )

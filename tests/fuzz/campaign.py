@@ -13,6 +13,8 @@ from tests.fuzz.sandbox import CrashError, Sandbox
 from tests.fuzz.schedules import draw_schedule
 from tests.fuzz.shrink import shrink
 
+_THOROUGH_EVERY = 4
+
 
 def draw(seed, is_scheduled=True):
     rng = random.Random(seed)
@@ -56,24 +58,24 @@ class Campaign(ExitStack):
         self.ours = self.enter_context(Sandbox(prepare))
         self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
 
-    def check_program(self, program):
-        return _outcome(self.ours, check.check, program)
+    def check_program(self, program, is_thorough=True):
+        return _outcome(self.ours, check.check, program, is_thorough)
 
-    def check(self, case):
+    def check(self, case, is_thorough):
         if self.official is not None:
             result = _outcome(self.official, check.run_official, render(case, "halide"))
             if not isinstance(result, Outcome):
                 result = _outcome(self.ours, check.check_official, render(case), *result)
             if result.kind != "agreed":
                 return result
-        return self.check_program(render(case))
+        return self.check_program(render(case), is_thorough)
 
     def run(self, seeds, shrinks=2, on_failure=None):
         """`shrinks` failures of each signature are shrunk, and then passed to `on_failure`."""
         report, seen = Report(), Counter()
         for seed in seeds:
             case = draw(seed, is_scheduled=self.official is None)
-            outcome = self.check(case)
+            outcome = self.check(case, is_thorough=seed % _THOROUGH_EVERY == 0)
             if outcome.kind == "agreed":
                 report.agreed += 1
             elif outcome.kind == "discarded":
@@ -94,13 +96,14 @@ class Campaign(ExitStack):
             is_refused = "utput buffer" in failure.outcome.signature
             if is_refused and not set(case.outputs) <= set(failure.case.outputs):
                 return False
-            outcome = self.check(case)
+            outcome = self.check(case, is_thorough)
             if (outcome.kind, outcome.signature) != ("failed", failure.outcome.signature):
                 return False
             smallest.case, smallest.outcome = case, outcome
             return True
 
         smallest = replace(failure)
+        is_thorough = self.check(failure.case, is_thorough=False).kind != "failed"
         is_slow = " hung" in failure.outcome.signature
         shrink(failure.case, still_fails, attempts=10 if is_slow else 400)
         return smallest

@@ -21,7 +21,9 @@ from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import compare, evaluate
 from halide_nb.runtime.compiler import compile_pipeline
 from halide_nb.target import get_jit_target_from_environment
+from tests.fuzz.case import noise
 
+_QUERY = "pipeline.infer_input_bounds"
 _LIBC = ctypes.CDLL(None)
 
 # A directive that promises something of a region is drawn blindly, so the promise may be false.
@@ -50,54 +52,66 @@ def execute(program):
     return variables
 
 
-def check(program):
-    """Compares the program's outputs with the reference, in the checking mode and without it."""
+def check(program, is_thorough=True):
+    """Compares the program's outputs with the reference in the checking mode, and if `is_thorough`
+    also without it, which doubles the cost."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _check(program)
+            return _check(program, is_thorough)
     except Exception as error:
         if _is_fair_refusal(error):
             return Outcome("discarded", _generalise(error), str(error))
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
         signature = f"{type(error).__name__}{place}: {_generalise(error)}"
-        return Outcome("failed", signature, "".join(traceback.format_exception(error, limit=-6)))
+        frames = traceback.format_tb(error.__traceback__, limit=-4 if place else 0)
+        return Outcome("failed", signature, "".join(frames) + str(error))
 
 
-def _check(program):
-    variables = execute(program)
+def _check(program, is_thorough):
+    variables = execute(program.partition(_QUERY)[0])
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
-    inputs, params = bound_values(algorithm)
+    given, params = bound_values(algorithm)
+    images = [image for image in algorithm.images if image.data is None]
+    embedded = [image.data for image in algorithm.images if image.data is not None]
     outputs = [_data(buffer) for buffer in buffers]
+
+    def compiled(checking):
+        arguments = [*[image.array for image in images], *params]
+        target = get_jit_target_from_environment()
+        return compile_pipeline(algorithm, schedule, target, arguments, checking=checking).function
+
+    def arguments(inputs, outputs):
+        return *[inputs.get(image.array) for image in images], *params.values(), *embedded, *outputs
+
+    checked = compiled(checking=True)
+    if len(given) < len(images):
+        # As the rest of the program does, but without compiling it again.
+        for image, dims in zip(
+            images, checked.query_bounds(*arguments(given, outputs)), strict=False
+        ):
+            if dims is not None:
+                array = noise(str(image.type), [dim.extent for dim in dims])
+                variables[image.array.name].set(variables["at"]([dim.min for dim in dims], array))
+    inputs, _ = bound_values(algorithm)
+
+    def run_fenced():
+        function = compiled(checking=False)
+        for is_at_end in (False, True):
+            sources = {array: _fence(data, is_at_end) for array, data in inputs.items()}
+            results = [_fence(data, is_at_end) for data in outputs]
+            function(*arguments(sources, results))
+        for output, result in zip(outputs, results, strict=True):
+            output.array[...] = result.array
+
+    runs = {" when checking": lambda: checked(*arguments(inputs, outputs))}
+    if is_thorough:
+        runs |= {"": lambda: pipeline.realize(buffers), " between guard pages": run_fenced}
     expected = _expected(algorithm, inputs, params, outputs)
     wholes = [array.base for array in variables["arrays"]]
     untouched = [whole.copy() for whole in wholes]
     blanks = [output.array.copy() for output in outputs]
-
-    embedded = [image.data for image in algorithm.images if image.data is not None]
-    target = get_jit_target_from_environment()
-
-    def compiled(checking):
-        return compile_pipeline(algorithm, schedule, target, [*params, *inputs], checking=checking)
-
-    def run_checked():
-        compiled(checking=True).function(*params.values(), *inputs.values(), *embedded, *outputs)
-
-    def run_fenced():
-        function = compiled(checking=False).function
-        for is_at_end in (False, True):
-            sources = [_fence(data, is_at_end) for data in inputs.values()]
-            results = [_fence(data, is_at_end) for data in outputs]
-            function(*params.values(), *sources, *embedded, *results)
-        for output, result in zip(outputs, results, strict=True):
-            output.array[...] = result.array
-
-    runs = {
-        " when checking": run_checked,
-        "": lambda: pipeline.realize(buffers),
-        " between guard pages": run_fenced,
-    }
     for mode, run in runs.items():
         run()
         for want, output, blank in zip(expected, outputs, blanks, strict=True):
@@ -126,9 +140,7 @@ def run_official(program):
     """On official Halide: an Outcome if that fails, or else the inputs by name and the outputs."""
     try:
         # Halide hides what goes wrong in a bounds query, so let it go wrong before that.
-        variables = execute(
-            re.sub("(pipeline.infer_input_bounds)", r"pipeline.compile_jit(); \1", program)
-        )
+        variables = execute(program.replace(_QUERY, f"pipeline.compile_jit(); {_QUERY}"))
         variables["pipeline"].realize(variables["buffers"])
     except Exception as error:
         for (symptom, cause), reason in _HALIDE_CANNOT.items():
@@ -142,7 +154,7 @@ def run_official(program):
 
 def check_official(program, named_inputs, outputs):
     """Compares what official Halide computed with the reference, on the inputs it asked for."""
-    algorithm, _ = snapshot(execute(program.split("pipeline.infer_input_bounds")[0])["pipeline"])
+    algorithm, _ = snapshot(execute(program.partition(_QUERY)[0])["pipeline"])
     images = [image.array for image in algorithm.images if image.data is None]
     inputs = {array: named_inputs[array.name] for array in images}
     expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)

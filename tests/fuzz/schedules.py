@@ -65,7 +65,7 @@ class _Schedule:
         # Each case leans its own way, so that features meet in depth and not only by accident.
         self.sliding = rng.choice([0.1, 0.5, 0.95])
         self.vectors = rng.choice([0.1, 0.5, 0.9])
-        self.splits = rng.choice([[0, 0, 1], [0, 1, 2], [1, 2, 3, 4]])
+        self.splits = rng.choice([[0, 0, 1], [0, 0, 1], [0, 1, 2], [1, 2, 3]])
         self.extras = rng.choice([0, 0.5, 1, 3])
 
     def chance(self, probability):
@@ -282,7 +282,7 @@ class _Schedule:
         for _ in range(rng.choice(self.splits) if stage.loops else 0):
             moves = [self.split, self.reorder, self.fuse, self.tile, self.rename]
             rng.choices(moves, [5, 3, 1.5, 1, 0.3])[0](func, stage)
-        for kind, probability in (("vectorize", self.vectors), ("unroll", 0.15), ("parallel", 0.2)):
+        for kind, probability in (("vectorize", self.vectors), ("unroll", 0.1), ("parallel", 0.2)):
             if self.chance(probability):
                 self.mark(func, stage, kind)
         if stage.loops and self.extra(0.05):
@@ -297,7 +297,7 @@ class _Schedule:
             self.say(stage, f"prefetch({rng.choice(images)}, {where})")
         if not stage.is_atomic and self.extra(0.02):
             self.say(stage, rng.choice(["stream_stores()", "stream_loads()"]))
-        if self.extra(0.06):
+        if self.extra(0.03):
             self.specialize(func, stage)
 
     def rfactor(self, func, stage):
