@@ -75,11 +75,16 @@ def _edges(source: Source, bounds: Bounds) -> tuple[list[Var], dict[int, _Edges]
     return variables, edges
 
 
+def _read(source: Source, point: Sequence[Var | Expr]) -> Any:
+    # A lifted Func would give a value of the user's own class.
+    return Func.__getitem__(source, point) if isinstance(source, Func) else source[point]
+
+
 def _remapped(name: str, source: Source, bounds: Bounds, move: Callable[[_Edges], Expr]) -> Func:
     variables, edges = _edges(source, bounds)
     point = [move(edges[index]) if index in edges else var for index, var in enumerate(variables)]
     result = func_for(new_record("", name))
-    result[variables] = source[point]
+    result[variables] = _read(source, point)
     return result
 
 
@@ -123,7 +128,7 @@ def constant_exterior(f: Source, exterior: Any, bounds: Bounds = None) -> Func:
     point = [
         edges[index].nearest() if index in edges else var for index, var in enumerate(variables)
     ]
-    values, outer = nodes_of(f[point]), nodes_of(exterior)
+    values, outer = nodes_of(_read(f, point)), nodes_of(exterior)
     if len(outer) != len(values):
         raise HalideError(
             f"{f.name()} holds {len(values)} values, but the exterior has {len(outer)}."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from halide_nb.errors import HalideError
 from halide_nb.ir import types as ir
-from halide_nb.ir.expr import Const, apply, const
+from halide_nb.ir.expr import Const, apply
 from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
 from halide_nb.language.caller import user_facing
@@ -20,7 +20,7 @@ from halide_nb.language.expr import (
     wrap,
 )
 from halide_nb.language.nodes import Binary, Node
-from halide_nb.language.operators import Unary, published, reinterpret
+from halide_nb.language.operators import Unary, published, reinterpret, select
 from halide_nb.language.types import Type, public_type, value_type
 
 Pairwise = Callable[[ExprLike, ExprLike], Expr]
@@ -157,37 +157,27 @@ rounding_mul_shift_right = _product_shifter(
 )
 
 
-@user_facing
-def mod_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
-    """The remainder as in C: it has the sign of a. `%` is never negative."""
-    dividend, divisor = _integer_pair(a, b, "mod_round_to_zero")
-    if not dividend.type.is_signed:
-        return wrap(dividend) % wrap(divisor)
-    remainder = wrap(dividend) % wrap(divisor)
-    # Taking |b| away is written without abs, which would overflow for the lowest integer.
-    moved = nodes.select(
-        (wrap(divisor) < 0)._node,
-        (remainder + wrap(divisor))._node,
-        (remainder - wrap(divisor))._node,
-    )
-    return wrap(nodes.select(_rounds_up(dividend, divisor), moved, remainder._node))
+def _differs_from_c(a: Expr, b: Expr) -> Expr:
+    """Where C's division and Euclid's differ."""
+    return (a < 0) & (a % b != 0)
 
 
 @user_facing
 def div_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
     """Integer division as in C, rounded towards zero. `/` leaves a remainder that is positive."""
-    dividend, divisor = _integer_pair(a, b, "div_round_to_zero")
-    quotient = nodes.divide(dividend, divisor)
-    if not dividend.type.is_signed:
-        return wrap(quotient)
-    zero, one, minus_one = (const(dividend.type, value) for value in (0, 1, -1))
-    step = nodes.select(nodes.less(divisor, zero), minus_one, one)
-    return wrap(nodes.add(quotient, nodes.select(_rounds_up(dividend, divisor), step, zero)))
+    a, b = map(wrap, _integer_pair(a, b, "div_round_to_zero"))
+    if a.type().is_uint():
+        return a / b
+    return Expr(select(_differs_from_c(a, b), select(b < 0, a / b - 1, a / b + 1), a / b))
 
 
-def _rounds_up(dividend: Node, divisor: Node) -> Node:
-    """Where C's division and Euclid's differ."""
-    return ((wrap(dividend) < 0) & (wrap(dividend) % wrap(divisor) != 0))._node
+@user_facing
+def mod_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
+    """The remainder as in C: it has the sign of a. `%` is never negative."""
+    a, b = map(wrap, _integer_pair(a, b, "mod_round_to_zero"))
+    if a.type().is_uint():
+        return a % b
+    return Expr(select(_differs_from_c(a, b), select(b < 0, a % b + b, a % b - b), a % b))
 
 
 def _bit_counter(op: Op, doc: str) -> Unary:

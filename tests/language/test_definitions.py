@@ -49,7 +49,7 @@ REFUSALS = {
     "hl.Func(hl.UInt(8), 1, 'typed')[x] = x": "declared to hold uint8",
     "hl.Func(hl.Int(32), 2, 'typed')[x] = x": "declared with 2 dimensions",
     "hl.RDom([(0, x)])": "cannot depend on x",
-    "hl.RDom([(0, f[0, 0])])": "cannot depend on Func f",
+    "hl.RDom([(0, f[0, 0])])": "cannot read f",
     "hl.RDom([0, 4])": r"\(min, extent\) pair",
     "hl.sum(x)": "uses an RDom",
     "src[x, y] + 300": "300 would become 44",

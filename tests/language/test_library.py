@@ -102,6 +102,7 @@ def test_lifting_keeps_the_shape_of_a_value_and_computes_it_once():
     lifted.compute_root()
     assert out.realize([2, 2])[1, 1] == 2 + 3 + 5
     assert places(out) == {"ray": None, "out": None}
+    assert hl.evaluate(hl.BoundaryConditions.repeat_edge(lifted, [(0, 2)])[9, 0]) == (2, 0, 1)
     assert hl.evaluate(hl.lift(x * x, vars=[y, x])[0, 3]) == 9
 
 

@@ -165,11 +165,12 @@ def _with_history(step: Step, name: ir.Array) -> list[Step]:
     extents = [nodes.maximum(dim.extent, ir.ZERO) for dim in definition.domain]
     count = reduce(nodes.multiply, extents)
     domain: DomainRecord = new_domain("", [(ir.ZERO, count)])
-    tick = rest = domain.dims[0].var
+    tick = domain.dims[0].var
+    rest: Node = tick
     values: dict[Node, Node] = {}
     for dim in definition.domain:
         values[dim.var] = nodes.add(nodes.modulo(rest, dim.extent), dim.min)
-        rest = nodes.divide(rest, dim.extent)  # type: ignore[assignment]
+        rest = nodes.divide(rest, dim.extent)
 
     history, pure = stored_record(f"{name}_history"), tuple(step.pure_vars)
     define(history, (*pure, ir.named_var(anonymous_name("v"))), tuple(step.written(step.before)))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from halide_nb.ir import expr as ir
+from halide_nb.ir.ops import Op
 from halide_nb.ir.types import Type
 from halide_nb.language import nodes
 from halide_nb.language.autodiff.indices import Scope, clamped, plain, substitute, unit_term, within
@@ -23,7 +24,7 @@ from halide_nb.language.records import DomainRecord, FuncRecord
 from halide_nb.language.variables import new_domain
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Term:
     args: tuple[Node, ...]
     component: int
@@ -60,7 +61,7 @@ class Adjoint:
                     offset = (target, rest) if sign == 1 else (rest, target)
                     solution = target if is_plain else nodes.subtract(*offset)
                     span = spans.pop(var)
-                    change: dict[Node, Node] = {var: clamped(solution, span)}
+                    change: dict[Node, Node] = {var: clamped(_likely(solution), span)}
                     value, *conditions = substitute((value, *conditions), change)
                     places = list(substitute(places, change))
                     places[position] = target
@@ -73,12 +74,12 @@ class Adjoint:
             value, *conditions = substitute((value, *conditions), change)
             places = list(substitute(places, change))
         if conditions:
-            value = nodes.select(reduce(nodes.bit_and, conditions), value, ir.ZERO)
+            value = nodes.select(reduce(nodes.bit_and, conditions), _likely(value), ir.ZERO)
         self._terms.append(_Term(tuple(places), component, value, domain))
 
     def build(self) -> FuncRecord:
         record, zero = stored_record(f"d_{self._name}"), ir.const(self._type, 0)
-        pure = [term for term in self._terms if term.args == self._vars and term.domain is None]
+        pure = dict.fromkeys(t for t in self._terms if t.args == self._vars and t.domain is None)
         sums = ([t.value for t in pure if t.component == i] or [zero] for i in range(self._size))
         define(record, self._vars, tuple(reduce(nodes.add, values) for values in sums))
         for term in self._terms:
@@ -87,6 +88,11 @@ class Adjoint:
                 totals[term.component] = nodes.add(totals[term.component], term.value)
                 define(record, term.args, tuple(totals), term.domain)
         return record
+
+
+def _likely(node: Node) -> Node:
+    """The edges of a region are rare, so that loops can be partitioned around them."""
+    return ir.apply(Op.LIKELY, node.type, (node,))
 
 
 def calls_of(record: FuncRecord, args: Sequence[Node]) -> list[Node]:
