@@ -272,6 +272,7 @@ def _promised(value: Interval, low: Interval, high: Interval) -> Interval:
 
 _RULES: dict[Op, Callable[..., Interval]] = {
     **dict.fromkeys((Op.ADD, Op.STRICT_ADD, Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC), _increasing),
+    Op.PAD_ROW: _increasing,
     **dict.fromkeys((Op.SUB, Op.STRICT_SUB), _difference),
     **dict.fromkeys((Op.MUL, Op.STRICT_MUL), _product),
     **dict.fromkeys((Op.DIV, Op.STRICT_DIV), _quotient),

@@ -282,9 +282,8 @@ class _Function:
         index: Var | None = None,
         semaphores: Sequence[Buffer] = (),
     ) -> str:
-        task = _Function(
-            self.module, self.builder.fresh(f"{self.builder.name}.task"), self._numbers
-        )
+        unit = self.builder.name.partition(".")[0]
+        task = _Function(self.module, f"{unit}.task{next(self.module.task_numbers)}", self._numbers)
         here = task.builder.here
         for position, var in enumerate(captured):
             place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")

@@ -27,6 +27,7 @@ from halide_nb.target.features import INSTRUCTIONS, instructions_of
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 llvm.initialize_native_asmparser()
+llvm.set_option("halide_nb", "--x86-asm-syntax=intel")
 
 _TRIPLES = {
     (TargetArch.X86, TargetOS.Linux): "x86_64-unknown-linux-gnu",

@@ -4,6 +4,8 @@ The debug line of an instruction is the number of its statement. It survives int
 `.loc` directive, and that is what links the two.
 """
 
+import itertools
+
 from halide_nb.codegen.machine import module_header
 from halide_nb.target import Target
 
@@ -12,6 +14,7 @@ class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.functions: list[str] = []
+        self.task_numbers = itertools.count(1)
         self.imports: dict[str, str] = {}
         self._globals: dict[str, str] = {}
         self._strings: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Where things came from, and text that remembers it line by line."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from halide_nb.ir.expr import Array
 
@@ -28,10 +29,19 @@ StatementId = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class Variable:
+    """A name that a line of Stmt defines."""
+
+    name: str
+    type: str
+    range: str | None  # inclusive, if more is known than its type says
+
+
+class Line(NamedTuple):
     text: str
     statement: StatementId | None = None
     origin: Origin | None = None
+    defines: tuple[Variable, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

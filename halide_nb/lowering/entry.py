@@ -12,13 +12,15 @@ elsewhere changes them.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.alignment import alignment_of
 from halide_nb.algebra.ranges import range_of
-from halide_nb.ir.expr import Const, Expr, Var, apply, text
+from halide_nb.ir.expr import ZERO, Const, Expr, Var, apply, text
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
-from halide_nb.ir.stmt import Let, Nest, Procedure, Return, Stmt, Unpack, View
+from halide_nb.ir.stmt import Let, Nest, Prefetch, Procedure, Return, Stmt, Unpack, View, walk
 from halide_nb.ir.types import HANDLE
 from halide_nb.lowering import arguments
 from halide_nb.lowering.context import Context
@@ -52,6 +54,12 @@ class _Names:
         return self._bound[value]
 
 
+def _without_extents(view: View) -> View:
+    """Addresses do not need them, so a nest need not be passed them."""
+    dimensions = (d if d.is_folded else d._replace(extent=ZERO) for d in view.dimensions)
+    return replace(view, dimensions=tuple(dimensions))
+
+
 def build_entry(context: Context) -> Procedure:
     symbols, names, sites = context.symbols, _Names(), SiteBuilder(context)
     outputs = {a.array: a.box for a in reversed(symbols.arguments) if a.is_output}
@@ -63,6 +71,10 @@ def build_entry(context: Context) -> Procedure:
     for production in root.productions:
         piece = production.piece
         views = [view for array in piece.touched for view in root.views.get(array, ())]
+        if not context.options.checks_accesses and not any(
+            isinstance(stmt, Prefetch) for stmt in walk(tuple(piece.body))
+        ):
+            views = [_without_extents(view) for view in views]
         piece.body = [Nest(Origin(production.arrays[0]), (*views, *piece.body))]
 
     body: list[Stmt] = [

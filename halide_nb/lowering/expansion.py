@@ -1,5 +1,6 @@
 """Expand composite operators within whole expressions. `composites` defines each of them."""
 
+from halide_nb.algebra import simplify as s
 from halide_nb.algebra.simplify import rebuild, resimplify
 from halide_nb.ir.expr import Apply, Expr, Load, apply
 from halide_nb.ir.ops import Op
@@ -34,6 +35,8 @@ def _expanded(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
     op, type_ = node.op, node.type
     if op in (Op.UNSAFE_PROMISE_CLAMPED, Op.MEMOIZE_TAG):
         return args[0]
+    if op is Op.PAD_ROW:
+        return _pad_row(*args)
     if op in COMPOSITES or (op is Op.MOD and type_.is_float):
         expansion = expand_arithmetic(op, type_, args)
     elif type_ in NARROW_FLOATS or args[0].type in NARROW_FLOATS:
@@ -47,6 +50,13 @@ def _expanded(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
         lambda inner, operands: _expanded(inner, operands) or rebuild(inner, operands),
         {arg: arg for arg in args},
     )
+
+
+def _pad_row(extent: Expr, line: Expr) -> Expr:
+    """Make a long row an odd number of cache lines, so that rows are aligned and share no set."""
+    pairs = s.div(s.add(extent, s.sub(line, 1)), s.mul(line, 2))
+    padded = s.mul(s.add(s.mul(pairs, 2), 1), line)
+    return s.select(s.lt(extent, s.mul(line, 4)), extent, padded)
 
 
 def expand_body(body: Body) -> Body:

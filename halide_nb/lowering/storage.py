@@ -10,8 +10,9 @@ from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
 from halide_nb.algebra.linear import int_value, offset
 from halide_nb.algebra.prover import exact_difference, highest_difference
-from halide_nb.ir.expr import ONE, ZERO, Expr, const
+from halide_nb.ir.expr import ONE, ZERO, Expr, apply, const
 from halide_nb.ir.kinds import MemoryType
+from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Allocate, Dimension, ErrorCode, Stmt, check
 from halide_nb.ir.types import I32
@@ -71,12 +72,8 @@ def _round_up(extent: Expr, multiple: Expr) -> Expr:
 
 
 def _pad_row(extent: Expr, func: FuncPlan) -> Expr:
-    """Make long rows an odd number of cache lines, so that they are aligned and share no set."""
-    if int_value(extent) is not None:
-        return extent
-    line = _LINE_BYTES // min(type_.bytes for type_ in func.function.types)
-    padded = offset(_round_up(offset(extent, -line), const(I32, 2 * line)), line)
-    return s.select(s.lt(extent, 4 * line), extent, padded)
+    line = const(I32, _LINE_BYTES // min(type_.bytes for type_ in func.function.types))
+    return extent if int_value(extent) is not None else apply(Op.PAD_ROW, I32, (extent, line))
 
 
 def lay_out(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
+from halide_nb.algebra.ranges import range_of
 from halide_nb.codegen.functions import ENTRY, NEST
 from halide_nb.codegen.listing import Numbered, assembly_lines, llvm_lines
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Line, Listing, Origin, StatementId
-from halide_nb.ir.printer import Naming, print_procedure
+from halide_nb.ir.stmt_printer import Naming, print_procedure
 from halide_nb.lowering.passes import Outline
 from halide_nb.program.plan import Plan
 from halide_nb.runtime.units import Unit
@@ -36,8 +37,10 @@ class Listings:
         for unit in self._units:
             numbers = st.number_statements(unit.lowered.body)
             ids = {stmt: (unit.number, number) for stmt, number in numbers.items()}
-            naming = Naming(unit.own_symbol, unit.own_origin, self._func, self._titles)
-            lines += print_procedure(unit.lowered, self._titles[unit.number], naming, ids)
+            naming = Naming(unit.own_symbol, unit.own_origin, self._func, self._titles, range_of)
+            lines += print_procedure(
+                unit.lowered, self._titles[unit.number], naming, ids, splits_tasks=True
+            )
             lines.append(Line(""))
         return Listing(tuple(lines[:-1]))
 
@@ -52,12 +55,14 @@ class Listings:
         body = _essentials(entry.body)
         keys = {stmt: (id(stmt.origin), type(stmt)) for stmt in st.walk(body)}
         ids = {stmt: lowered[key] for stmt, key in keys.items() if key in lowered}
-        naming = Naming(lambda var: var, lambda origin: origin, self._func, self._titles)
+        naming = Naming(lambda var: var, lambda origin: origin, self._func, self._titles, range_of)
         buffers: dict[Var, Var] = {
             s.descriptor: s.data for s in entry.body if isinstance(s, st.Unpack)
         }
         procedure = st.Procedure(tuple(buffers.get(var, var) for var in entry.parameters), body)
-        return Listing(tuple(print_procedure(procedure, self._titles[0], naming, ids)))
+        return Listing(
+            tuple(print_procedure(procedure, self._titles[0], naming, ids, splits_tasks=False))
+        )
 
     def assembly(self) -> Listing:
         return self._code(
