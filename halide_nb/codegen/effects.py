@@ -17,16 +17,19 @@ from halide_nb.lowering.tracing import Event
 if TYPE_CHECKING:
     from halide_nb.codegen.values import Values
 
-OPS = frozenset({Op.ADDRESS_OF, Op.PRINT, Op.REQUIRE, Op.TRACE, Op.TRACED})
+OPS = frozenset({Op.ADDRESS_OF, Op.FORMAT, Op.PRINT, Op.REQUIRE, Op.TRACE, Op.TRACED})
 Fail = Callable[[Value, object, str | None], None]
 """Unless a condition holds: make a call, if there is one, and return a status."""
 
+_LONGEST_NUMBER = 24
 _TRACE_EVENT = "{ptr, ptr, ptr, ptr, i32, i32, i32, i32, i32}"
 
 
 def emit(values: Values, node: Apply) -> Value:
     if node.op is Op.TRACE:
         return _trace(values, node)
+    if node.op is Op.FORMAT:
+        return _format(values, node.args)
     if node.op is Op.ADDRESS_OF:
         assert isinstance(node.args[0], Text)
         return Value(values.module.declare(node.args[0].value, "void", ""))
@@ -41,6 +44,20 @@ def emit(values: Values, node: Apply) -> Value:
 
 
 def message_call(values: Values, function: str, parts: Sequence[Expr]) -> str:
+    symbol = values.module.declare(function, "void", "ptr, ptr, ...")
+    return f"call void (ptr, ptr, ...) {symbol}(ptr %context, {_printf_arguments(values, parts)})"
+
+
+def _format(values: Values, parts: Sequence[Expr]) -> Value:
+    size = sum(len(p.value.encode()) if type(p) is Text else _LONGEST_NUMBER for p in parts) + 1
+    text = values.builder.alloca(f"[{size} x i8]")
+    symbol = values.module.declare("snprintf", "i32", "ptr, i64, ptr, ...")
+    arguments = f"ptr {text}, i64 {size}, {_printf_arguments(values, parts)}"
+    values.builder.here(f"call i32 (ptr, i64, ptr, ...) {symbol}({arguments})")
+    return Value(text.name, values.builder.depth)
+
+
+def _printf_arguments(values: Values, parts: Sequence[Expr]) -> str:
     pattern, arguments = "", []
     for part in parts:
         if type(part) is Text:
@@ -49,9 +66,7 @@ def message_call(values: Values, function: str, parts: Sequence[Expr]) -> str:
             specifier, argument = _formatted(values, part)
             pattern += specifier
             arguments.append(argument)
-    symbol = values.module.declare(function, "void", "ptr, ptr, ...")
-    listed = ", ".join(["ptr %context", f"ptr {values.module.string(pattern)}", *arguments])
-    return f"call void (ptr, ptr, ...) {symbol}({listed})"
+    return ", ".join([f"ptr {values.module.string(pattern)}", *arguments])
 
 
 def _formatted(values: Values, part: Expr) -> tuple[str, str]:
@@ -120,7 +135,7 @@ def fill_struct(
     at = at or builder.alloca(layout)
     for index, field in enumerate(fields):
         place = builder.pure(f"getelementptr {layout}, ptr {at}, i32 0, i32 {index}", at)
-        builder.do(f"store {field}, ptr {place}")
+        builder.do(f"store {field}, ptr {place}, align 1")
     return at
 
 
@@ -130,7 +145,11 @@ def _trace(values: Values, node: Apply) -> Value:
     code = values.exact(event).name
     has_value, has_tag = int(code) in (Event.LOAD, Event.STORE), int(code) == Event.TAG
     datum = fill_struct(values, f"{{{held}}}", [f"{held} {memory.stored_form(values, value)}"])
-    where = fill_struct(values, f"[{len(coordinates)} x i32]", [*map(values.typed, coordinates)])
+    lanes = value.type.lanes
+    where = values.builder.alloca(f"[{len(coordinates) * lanes} x i32]")
+    for index, coordinate in enumerate(coordinates):
+        place = values.builder.pure(f"getelementptr i32, ptr {where}, i64 {index * lanes}")
+        values.builder.do(f"store {values.typed(coordinate)}, ptr {place}, align 4")
     fields = (
         values.typed(name),
         f"ptr {datum if has_value else 'null'}",
@@ -138,7 +157,7 @@ def _trace(values: Values, node: Apply) -> Value:
         values.typed(tag) if has_tag else "ptr null",
         f"i32 {abi_code(value.type)}",
         *map(values.typed, (event, parent, component)),
-        f"i32 {len(coordinates)}",
+        f"i32 {len(coordinates) * lanes}",
     )
     symbol = values.module.declare("halide_trace", "i32", "ptr, ptr")
     record = fill_struct(values, _TRACE_EVENT, fields)

@@ -101,6 +101,7 @@ class Op(IntEnum):
     STRICT_MUL = auto()
     STRICT_DIV = auto()
     TRACE = auto()  # (value, event, name, tag, component, parent id, *coordinates): an event's id
+    FORMAT = auto()  # (*parts): the address of their text
     TRACED = auto()  # (value, TRACE): the value, once the event is recorded
     PAD_ROW = auto()  # (extent, elements in a cache line): a stride that suits the cache
     ADDRESS_OF = auto()  # (text): of the symbol of that name

@@ -169,9 +169,9 @@ class Axes:
             for var, axis in self._roots.items()
         }
 
-    def computed(self) -> Scope:
-        """Every point that the stage's loops visit."""
-        hulls, _ = self._hulls(self.start)
+    def computed(self, position: Position) -> Scope:
+        """Every point that the remaining loops visit."""
+        hulls, _ = self._hulls(position)
         return {var: hulls[axis] for var, axis in self._roots.items()}
 
     def _base(self, cut: _Cut, outer: Expr) -> Expr:

@@ -91,7 +91,7 @@ def build_entry(context: Context) -> Procedure:
         s.any_of(s.lt(span.max, span.min) for span in box) for box in outputs.values()
     )
     touched = root.whole.touched
-    opening, closing = context.tracer.pipeline()
+    opening, closing = context.tracer.pipeline(regions.needed)
     body += [
         *arguments.check_scalars(context),
         *regions.queries,
@@ -103,7 +103,7 @@ def build_entry(context: Context) -> Procedure:
         *arguments.check_regions(context, touched),
         *root.checks,
         *opening,
-        *sites.in_order(root, root.productions),
+        *root.in_order(root.productions),
         *closing,
     ]
     return Procedure(tuple(symbols.parameters), tuple(body))

@@ -66,7 +66,15 @@ class Member:
         return LoopSite(*self.key, self.plan.loops[depth - 1].var if depth else OUTERMOST)
 
     def demand(self) -> Footprint:
+        """What its remaining loops need to be right."""
         return self.stage.footprint(self.axes.required(self.position))
+
+    def reads(self) -> Footprint:
+        """What they read, which tails make more."""
+        return self.stage.footprint(self.axes.computed(self.position))
+
+    def writes(self) -> Footprint:
+        return self.stage.written(self.axes.computed(self.position))
 
 
 Enclose = Callable[[list[Stmt]], list[Stmt]]
@@ -134,10 +142,14 @@ class LoopBuilder:
 
     def _stages(self, members: list[Member], path: Path) -> Piece:
         piece = self._inside(members, 0, path, lambda body: body)
+        funcs, own = self._context.symbols.funcs, {member.key for member in members}
         for member in members:
-            computed = member.axes.computed()
-            merge(piece.touched, member.stage.footprint(computed))
-            merge(piece.touched, member.stage.written(computed))
+            for array, box in member.reads().items():
+                # What is stored inside these loops has been sized there.
+                site = funcs[array].store_at if array in funcs else None
+                if site is None or (site.func, site.stage) not in own:
+                    merge(piece.touched, {array: box})
+            merge(piece.touched, member.writes())
         return piece
 
     def _inside(self, members: list[Member], depth: int, path: Path, enclose: Enclose) -> Piece:
@@ -157,8 +169,8 @@ class LoopBuilder:
             for member in members:
                 if depth and member.plan.prefetches:
                     touched = dict(piece.touched)
-                    merge(touched, member.demand())
-                    merge(touched, member.stage.written(member.axes.required(member.position)))
+                    merge(touched, member.reads())
+                    merge(touched, member.writes())
                     plan, origin = member.plan, member.origin()
                     piece.body[:0] = prefetch(self._context, plan, origin, depth, path, touched)
             return piece

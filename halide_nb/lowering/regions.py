@@ -32,6 +32,7 @@ class Regions:
     """What the Funcs computed at one site compute there."""
 
     windows: dict[Array, Window] = field(default_factory=dict)  # consumers first
+    needed: Footprint = field(default_factory=dict)  # of everything that is used inside the site
     queries: list[Stmt] = field(default_factory=list)  # ask extern stages for their bounds
     checks: list[Stmt] = field(default_factory=list)
     answers: dict[Array, externs.Answer] = field(default_factory=dict)
@@ -95,6 +96,7 @@ def infer(
                 heapq.heappush(queue, -context.order[producer])
         merge(needed, all_reads)
         merge(fresh, new_reads)
+    regions.needed = needed
     return regions
 
 

@@ -70,6 +70,13 @@ class Window:
         return tuple(spans)
 
 
+def innermost_serial_loop(path: Path) -> EnclosingLoop | None:
+    """The loop that a statement is directly in, if that is serial."""
+    frames = [frame for frame in path if isinstance(frame, EnclosingLoop | EnclosingProduction)]
+    loop = frames[-1] if frames else None
+    return loop if isinstance(loop, EnclosingLoop) and loop.kind is LoopKind.Serial else None
+
+
 def varying_dimensions(box: Box, var: Var) -> list[int]:
     return [d for d, span in enumerate(box) if var in span.min.free or var in span.max.free]
 

@@ -1,5 +1,6 @@
 """Record loads, stores and realizations as Halide's trace events."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 from halide_nb.algebra.intervals import Box
@@ -7,7 +8,7 @@ from halide_nb.ir.expr import ZERO, Array, Expr, Var, apply, const, text
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Evaluate, Let, Stmt
-from halide_nb.ir.types import I32
+from halide_nb.ir.types import HANDLE, I32
 from halide_nb.lowering.symbols import Symbols
 from halide_nb.program.plan import Plan
 from halide_nb.program.schedule import Trace
@@ -26,6 +27,7 @@ class Event(IntEnum):
     TAG = 10
 
 
+_NO_TAG = text("")
 Bracket = tuple[list[Stmt], list[Stmt]]
 """What goes before and after the statements that an event covers."""
 
@@ -78,16 +80,30 @@ class Tracer:
         region = tuple(end for span in box for end in (span.min, span.extent))
         return self._bracket(event, array, self._ids[array, event], parent, region)
 
-    def pipeline(self) -> Bracket:
+    def pipeline(self, regions: Mapping[Array, Box]) -> Bracket:
         if not (own := self._ids.get((None, Event.PIPELINE))):
             return [], []
         before, after = self._bracket(Event.PIPELINE, self._title, own, ZERO, ())
-        before += [
-            Evaluate(Origin(array), self._event(Event.TAG, array, own, (), tag=tag))
-            for array, trace in self._traces.items()
-            for tag in trace.tags
-        ]
+        traced = sorted(self._traces.keys() & self._symbols.buffers.keys(), key=self._position)
+        tags = [(array, self._description(array, regions.get(array))) for array in traced]
+        tags += [(array, (text(tag),)) for array in traced for tag in self._traces[array].tags]
+        for array, parts in tags:
+            tag = parts[0] if len(parts) == 1 else apply(Op.FORMAT, HANDLE, parts)
+            before.append(Evaluate(Origin(array), self._event(Event.TAG, array, own, (), tag=tag)))
         return before, after
+
+    def _position(self, array: Array) -> tuple[bool, int]:
+        """Inputs first, and then producers before their consumers."""
+        return array in self._symbols.funcs, self._symbols.buffers[array][0].serial
+
+    def _description(self, array: Array, region: Box | None) -> tuple[Expr, ...]:
+        """The tag by which Halide's trace viewers learn a Func's types and region."""
+        types = [buffer.element for buffer in self._symbols.buffers[array]]
+        listed = "".join(f" {type_.code.value} {type_.bits} 1" for type_ in types)
+        ends = [
+            end for span in region or () for end in (text(" "), span.min, text(" "), span.extent)
+        ]
+        return text(f"func_type_and_dim: {len(types)}{listed} {len(region or ())}"), *ends
 
     def _bracket(
         self, event: Event, array: Array, own: Var, parent: Expr, region: tuple[Expr, ...]
@@ -106,8 +122,8 @@ class Tracer:
         coordinates: tuple[Expr, ...],
         value: Expr = ZERO,
         component: int = 0,
-        tag: str = "",
+        tag: Expr = _NO_TAG,
     ) -> Expr:
         name = text(self._symbols.name(array))
-        header = (value, const(I32, event), name, text(tag), const(I32, component), parent)
+        header = (value, const(I32, event), name, tag, const(I32, component), parent)
         return apply(Op.TRACE, I32, (*header, *coordinates))

@@ -33,7 +33,7 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.ops import Op
-from halide_nb.ir.traversal import rewrite
+from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.ir.types import BOOL, I32, Type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
@@ -75,8 +75,10 @@ def _check_independent(body: st.Body) -> None:
         for expr in stmt.coordinates if isinstance(stmt, st.Store) and is_update else stmt.exprs():
             if not colliding.isdisjoint(expr.free):
                 raise _NeedsTurnsError
-        if any(expr.traits & HAS_EFFECTS for expr in stmt.exprs()):
-            raise _NeedsTurnsError
+        for node in postorder(stmt.exprs(), enter=lambda node: node.traits & HAS_EFFECTS):
+            is_call = type(node) is ExternCall and not node.is_pure
+            if is_call or (type(node) is Apply and node.op in (Op.PRINT, Op.REQUIRE)):
+                raise _NeedsTurnsError
 
 
 def _give_each_lane_storage(body: st.Body, lane: Var, lanes: int) -> st.Body:
@@ -144,6 +146,13 @@ class _Widener:
             return ramp
         type_ = node.type.with_lanes(lanes)
         wide = tuple([vectors.broadcast(arg, lanes) for arg in args])
+        if type(node) is Apply and node.op is Op.TRACE:
+            # One event has all the lanes, and cannot say that some are masked.
+            if self._mask:
+                raise _NeedsTurnsError
+            return apply(Op.TRACE, node.type, (wide[0], *args[1:6], *wide[6:]))
+        if type(node) is Apply and node.op is Op.TRACED:
+            return apply(Op.TRACED, type_, (wide[0], args[1]))
         if type(node) is ExternCall:
             return extern_call(node.name, type_, wide, node.is_pure)
         assert type(node) is Apply

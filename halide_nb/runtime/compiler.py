@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from halide_nb.codegen.functions import ENTRY, NEST, nest_symbol
@@ -100,6 +102,18 @@ class CompiledPipeline:
         return self._listings.llvm_ir()
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """A compile makes many objects, and a full collection would take longer than it does."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compile_pipeline(
     algorithm: Algorithm,
     schedule: Schedule,
@@ -118,6 +132,6 @@ def compile_pipeline(
     images = {image.array: image for image in algorithm.images}
     signature = [item if isinstance(item, Param) else images[item] for item in arguments]
     signature += [image for image in algorithm.images if image.data]
-    with _lock:
+    with _lock, _collection_paused():
         plan = resolve(algorithm, schedule)
         return CompiledPipeline(plan, signature, Target(target), checking, externs or {})
