@@ -1,0 +1,140 @@
+"""The values of index expressions at several points of a loop nest at once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halide_nb.algebra.folding import euclidean_div, euclidean_mod
+from halide_nb.ir.expr import Apply, Const, Expr, Linear, Var
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+
+Values = Any
+"""A number that holds at every point, or an array with one for each."""
+
+_GUESS = 16  # for a number that only running the pipeline would tell
+
+
+def minimum(a: Values, b: Values) -> Values:
+    """As NumPy's, but quick on plain numbers."""
+    return np.minimum(a, b) if _varies(a) or _varies(b) else min(a, b)
+
+
+def maximum(a: Values, b: Values) -> Values:
+    """As NumPy's, but quick on plain numbers."""
+    return np.maximum(a, b) if _varies(a) or _varies(b) else max(a, b)
+
+
+def _varies(values: Values) -> bool:
+    return type(values) is np.ndarray
+
+
+def _select(condition: Values, a: Values, b: Values) -> Values:
+    return np.where(condition, a, b) if _varies(condition) else a if condition else b
+
+
+def _mod(a: Values, b: Values) -> Values:
+    if _varies(b):
+        return a % np.maximum(abs(b), 1)
+    return euclidean_mod(a, b)
+
+
+def _div(a: Values, b: Values) -> Values:
+    if _varies(b):
+        return a // np.maximum(abs(b), 1) * np.sign(b)
+    return a // b if b > 0 else euclidean_div(a, b)
+
+
+_ANY_TYPE: dict[Op, Callable[..., Values]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.MIN: minimum,
+    Op.MAX: maximum,
+    Op.EQ: operator.eq,
+    Op.NE: operator.ne,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+    Op.ABS: abs,
+    Op.SELECT: _select,
+    Op.LIKELY: lambda value: value,
+    Op.UNSAFE_PROMISE_CLAMPED: lambda value, *_: value,
+    Op.REINTERPRET: lambda value: value,
+}
+_INTEGER = _ANY_TYPE | {
+    Op.DIV: _div,
+    Op.MOD: _mod,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.SHIFT_LEFT: lambda a, b: a << minimum(maximum(b, 0), 32) >> maximum(-b, 0),
+    Op.SHIFT_RIGHT: lambda a, b: a << minimum(maximum(-b, 0), 32) >> maximum(b, 0),
+}
+_FLOAT = _ANY_TYPE | {
+    Op.DIV: lambda a, b: a / _select(b == 0, 1, b),
+    Op.FLOOR: np.floor,
+    Op.CEIL: np.ceil,
+    Op.ROUND: np.rint,
+    Op.TRUNC: np.trunc,
+    Op.SQRT: lambda a: abs(a) ** 0.5,
+}
+
+
+class Points:
+    """Some iterations of the enclosing loops. Each lies within one of the `outer` points."""
+
+    def __init__(self, outer: Points | None = None, within: NDArray[np.intp] | None = None) -> None:
+        self._outer, self._within = outer, within
+        self._values: dict[Expr, Values] = {}
+
+    def define(self, var: Var, values: Values) -> None:
+        """Give a variable its value at each point."""
+        self._values[var] = values
+
+    def __getitem__(self, expr: Expr) -> Values:
+        known = self._values
+        if expr not in known:
+            for node in postorder((expr,), known):
+                known[node] = self._evaluate(node)
+        return known[expr]
+
+    def _evaluate(self, node: Expr) -> Values:
+        known = self._values
+        if type(node) is Const:
+            return node.value
+        if type(node) is Linear:
+            total: Values = node.constant
+            for arg, coefficient in zip(node.args, node.coefficients, strict=True):
+                total = total + (known[arg] if coefficient == 1 else known[arg] * coefficient)
+            return total
+        if type(node) is Apply and node.type.lanes == 1:
+            if node.op is Op.CAST:
+                return _cast(node, known[node.args[0]])
+            if node.op is Op.NOT:
+                return known[node.args[0]] == 0 if node.type.is_bool else ~known[node.args[0]]
+            if function := (_FLOAT if node.type.is_float else _INTEGER).get(node.op):
+                return function(*[known[arg] for arg in node.args])
+        elif isinstance(node, Var) and self._outer:
+            return self.inherited(self._outer[node])
+        return True if node.type.is_bool else _GUESS
+
+    def inherited(self, values: Values) -> Values:
+        """Values at the outer points, as values at these."""
+        return values[self._within] if _varies(values) and self._within is not None else values
+
+
+def _cast(node: Expr, values: Values) -> Values:
+    type_ = node.type
+    if type_.is_bool:
+        return values != 0
+    if type_.is_float:
+        return values * 1.0
+    if node.args[0].type.is_float:
+        values = np.clip(np.nan_to_num(values), -(2.0**62), 2.0**62)
+    whole = values.astype(np.int64) if _varies(values) else int(values)
+    return whole if type_.bits >= 32 else type_.wrap(whole)

@@ -1,0 +1,230 @@
+"""How often each statement runs, for given arguments, without running any.
+
+A loop whose variable steers something inside it, such as a guard or a sliding window, is sampled:
+its first iteration, its last, and a few that each stand for a stretch between them. So the time
+taken does not grow with the image, short loops are counted exactly, and long ones nearly so.
+A condition on the contents of a buffer is taken to hold half of the time.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halide_nb.cost.points import Points, Values, maximum
+from halide_nb.errors import HalideError
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import READS_MEMORY, Buffer, Var
+from halide_nb.ir.origin import StatementId
+from halide_nb.program.algorithm import Data
+from halide_nb.runtime.compiler import CompiledPipeline
+
+_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 16  # of one loop
+_POINTS = 1024  # of a whole nest, after which loops get the fewest samples
+_SCATTER = np.random.default_rng(0).random(_FEWEST_SAMPLES * _POINTS)
+
+Weights = NDArray[np.float64]
+"""How many iterations each point stands for."""
+
+
+def _tally() -> dict[st.Stmt, float]:
+    return defaultdict(float)
+
+
+@dataclass
+class Counts:
+    """Totals for the statements of one procedure, over one call of the pipeline."""
+
+    runs: dict[st.Stmt, float] = field(default_factory=_tally)
+    iterations: dict[st.Stmt, float] = field(default_factory=_tally)
+    """Of each loop, its steady state included."""
+    steady_iterations: dict[st.Stmt, float] = field(default_factory=_tally)
+    bytes: dict[st.Stmt, float] = field(default_factory=_tally)
+    """The largest block that each Allocate asks for."""
+
+    def extent(self, loop: st.Stmt) -> float:
+        """A loop's mean number of iterations."""
+        return self.iterations[loop] / self.runs[loop] if self.runs[loop] else 0.0
+
+
+class Workload:
+    """One call of a pipeline. `arguments` are those of `compiled.function`.
+
+    Only the shapes of buffers are read. Lists are indexed by the number of the unit.
+    """
+
+    def __init__(self, compiled: CompiledPipeline, arguments: Sequence[object]) -> None:
+        self.compiled = compiled
+        entry = compiled.units[0].lowered
+        if len(arguments) != len(entry.parameters):
+            raise HalideError(
+                f"The pipeline takes {len(entry.parameters)} arguments, not {len(arguments)}."
+            )
+        outside = Points()
+        unpacks = {s.descriptor: s for s in entry.body if isinstance(s, st.Unpack)}
+        self.layouts: list[list[int]] = []
+        """The min, extent and stride of each dimension in turn, for each buffer passed."""
+        for var, value in zip(entry.parameters, arguments, strict=True):
+            if isinstance(var, Buffer):
+                self.layouts.append(_layout(value))
+                if len(self.layouts[-1]) != len(unpacks[var].fields):
+                    name = compiled.units[0].own_symbol(unpacks[var].data).name
+                    raise HalideError(f"{name} needs {len(unpacks[var].fields) // 3} dimensions.")
+                for part, number in zip(unpacks[var].fields, self.layouts[-1], strict=True):
+                    outside.define(part, number)
+            else:
+                outside.define(var, np.asarray(value).item())
+        counter = _Counter(entry.body, outside, 1.0)
+        self._calls = counter.calls
+        self.lowered = [counter.counts]
+        """The counts for each `unit.lowered`."""
+        self.lowered += [self._count(unit.number, unit.lowered) for unit in compiled.units[1:]]
+
+    def parameters(self, unit: int, nest: st.Procedure) -> Points:
+        """The values that a nest is called with. It may be lowered or not."""
+        points = Points()
+        for var, value in zip(nest.parameters, self._calls[unit - 1][1], strict=False):
+            points.define(var, value)
+        return points
+
+    def _count(self, unit: int, nest: st.Procedure) -> Counts:
+        return _Counter(nest.body, self.parameters(unit, nest), self._calls[unit - 1][0]).counts
+
+    @cached_property
+    def conceptual(self) -> Counts:
+        """The counts for `compiled.outline.nests`, where one run of a Store computes one point."""
+        total = Counts()
+        for unit, nest in enumerate(self.compiled.outline.nests, 1):
+            for name, tally in vars(self._count(unit, nest)).items():
+                getattr(total, name).update(tally)
+        return total
+
+    @cached_property
+    def statements(self) -> dict[StatementId, st.Stmt]:
+        """Every lowered statement."""
+        return {
+            (unit.number, number): stmt
+            for unit in self.compiled.units
+            for stmt, number in st.number_statements(unit.lowered.body).items()
+        }
+
+    @cached_property
+    def trips(self) -> dict[StatementId, float]:
+        """How often each lowered statement runs. A loop counts once, however long it is."""
+        return {id_: self.lowered[id_[0]].runs[stmt] for id_, stmt in self.statements.items()}
+
+
+def _layout(value: Any) -> list[int]:
+    value = getattr(value, "_data", value)
+    if not isinstance(value, Data):
+        value = Data(np.asarray(value).T, (0,) * np.ndim(value))
+    array = value.array
+    strides = (stride // array.itemsize for stride in array.strides)
+    return [n for triple in zip(value.mins, array.shape, strides, strict=True) for n in triple]
+
+
+def _steering_vars(body: st.Body) -> set[Var]:
+    """Those on which a loop's bounds, a condition, a size or a nest's argument depends."""
+    found: set[Var] = set()
+    for stmt in reversed(list(st.walk(body))):
+        steers = isinstance(stmt, st.For | st.If | st.Allocate | st.CallNest)
+        if steers or (isinstance(stmt, st.Let) and stmt.var in found):
+            found.update(*(expr.free for expr in stmt.exprs()))
+    return found
+
+
+class _Counter:
+    def __init__(self, body: st.Body, points: Points, runs: float) -> None:
+        self.counts = Counts()
+        self.calls: dict[int, tuple[float, list[Values]]] = defaultdict(lambda: (0.0, []))
+        self._steering = _steering_vars(body)
+        self._visit(body, points, np.array([runs]))
+
+    def _visit(self, body: st.Body, points: Points, weights: Weights) -> None:
+        if not body or not (total := float(weights.sum())):
+            return
+        counts = self.counts
+        for stmt in body:
+            counts.runs[stmt] += total
+            match stmt:
+                case st.For():
+                    self._loop(stmt, points, weights)
+                case st.Let() if stmt.var in self._steering:
+                    points.define(stmt.var, points[stmt.value])
+                case st.If():
+                    holds = 0.5 if stmt.condition.traits & READS_MEMORY else points[stmt.condition]
+                    self._visit(stmt.then, points, weights * holds)
+                    self._visit(stmt.otherwise, points, weights * (1 - holds))
+                    if stmt.then and isinstance(stmt.then[-1], st.Return) and np.all(holds == 1):
+                        return
+                case st.Allocate():
+                    size: Values = float(stmt.buffer.element.bytes)
+                    for extent in stmt.extents:
+                        size = size * maximum(points[extent], 0)
+                    largest = float((size * (weights > 0)).max())
+                    counts.bytes[stmt] = max(counts.bytes[stmt], largest)
+                case st.CallNest():
+                    self.calls[stmt.index] = (total, [points[arg] for arg in stmt.arguments])
+                case st.Block() | st.Fork():
+                    for inner in stmt.bodies():
+                        self._visit(inner, points, weights)
+
+    def _loop(self, loop: st.For, points: Points, weights: Weights) -> None:
+        first = points[loop.min]
+        extent = maximum(points[loop.max] - first + 1, 0)
+        self.counts.iterations[loop] += float((weights * extent).sum())
+        gap_start = gap = 0
+        if steady := loop.steady:
+            gap_start = points[steady.min]
+            gap = maximum(points[steady.max] - gap_start + 1, 0) * (extent > 0)
+            self.counts.steady_iterations[loop] += float((weights * gap).sum())
+            self._iterate(loop.var, steady.body, points, weights, gap_start, gap)
+            extent = maximum(extent - gap, 0)
+        self._iterate(loop.var, loop.body, points, weights, first, extent, (gap_start, gap))
+
+    def _iterate(
+        self,
+        var: Var,
+        body: st.Body,
+        points: Points,
+        weights: Weights,
+        first: Values,
+        extent: Values,
+        skipped: tuple[Values, Values] = (0, 0),
+    ) -> None:
+        """`skipped` is the start and the length of a stretch that these iterations leave out."""
+        if var not in self._steering:
+            self._visit(body, points, weights * extent)
+        elif (totals := weights * extent).any():
+            within, offsets, shares = _sample(totals, extent)
+            inner = Points(points, within)
+            values = inner.inherited(first) + offsets
+            start, length = map(inner.inherited, skipped)
+            inner.define(var, values + (values >= start) * length)
+            self._visit(body, inner, shares)
+
+
+def _sample(totals: Weights, extent: Values) -> tuple[NDArray[np.intp], NDArray[np.int64], Weights]:
+    """Iterations of a loop: the outer point of each, its offset in the loop, and its weight."""
+    outer = totals.nonzero()[0]
+    if len(outer) > _POINTS:
+        step = totals.sum() / _POINTS
+        outer = np.searchsorted(totals.cumsum(), (np.arange(_POINTS) + 0.5) * step)
+        totals = np.full_like(totals, step)
+    extents = (np.zeros(len(totals), np.int64) + extent)[outer, None]
+    count = max(_FEWEST_SAMPLES, min(_POINTS // len(outer), _MOST_SAMPLES, int(extents.max())))
+    edges = np.zeros((len(outer), count + 1), np.int64)
+    edges[:, 1:-1] = 1 + np.maximum(extents - 2, 0) * np.arange(count - 1) // (count - 2)
+    edges[:, -1:] = extents
+    widths = edges[:, 1:] - edges[:, :-1]
+    # Evenly spaced samples could all fall on one phase of something periodic.
+    scatter = _SCATTER[: widths.size].reshape(widths.shape)
+    offsets = edges[:, :-1] + (scatter * widths).astype(np.int64)
+    shares = totals[outer, None] / extents * widths
+    return outer.repeat(count), offsets.ravel(), shares.ravel()
