@@ -10,6 +10,7 @@ from tests.fuzz.terms import (
     Source,
     Terms,
     cast,
+    closed,
     constant,
     full,
     index,
@@ -65,6 +66,8 @@ class _Algorithm:
             Param("p1", other, rng.randrange(99)),
         )
         self.depths = rng.choice([[], [], [], [0, 1], [0, 1, 2], [1, 2, 3]])
+        self.forks = self.chance(0.12)
+        self.intermediates = []
         self.domain_names = (f"r{i}" for i in itertools.count())
         self.inputs, self.funcs, self.sources = [], [], []
 
@@ -76,9 +79,10 @@ class _Algorithm:
         for i in range(rng.choice([0, 0, 0, 1, 1, 1, 1, 2])):
             self.add_input(f"in{i}")
         count = rng.choice([0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 3, rng.choice([3, 4])])
-        for i in range(count):
+        for i in range(max(count, 2 * self.forks)):
             dimensions = self.dimensions if self.chance(0.85) else rng.randint(0, 3)
             self.add_func(f"f{i}", dimensions)
+            self.intermediates.append(self.sources[-1])
             if dimensions and len(self.funcs[-1].types) == 1 and self.chance(0.08):
                 spans = [(rng.randint(-3, 3), rng.choice(_EXTENTS[:7])) for _ in range(dimensions)]
                 self.add_boundary(self.sources.pop(), f", {spans}")
@@ -158,12 +162,21 @@ class _Algorithm:
         """A value that most likely reads the latest Func, and that varies along every variable."""
         rng = self.rng
         parts = [read] if read else []
-        if self.sources and self.chance(0.9):
+        if self.forks and len(self.intermediates) == 1 and self.chance(0.8):
+            # A sibling of the first Func, which the next one will read along with it.
+            terms.sources = [
+                source for source in self.sources if source is not self.intermediates[0]
+            ]
+        elif self.forks and len(self.intermediates) == 2:
+            parts += [
+                terms.read(source, is_plain=self.chance(0.7)) for source in self.intermediates
+            ]
+        elif self.sources and self.chance(0.9):
             is_stencil = self.chance(0.45)
             parts += [
                 terms.read(self.sources[-1], is_stencil) for _ in range(rng.choice([1, 2, 2]))
             ]
-        if self.sources[:-1] and self.chance(0.3):
+        if self.sources[:-1] and not self.forks and self.chance(0.3):
             parts.append(terms.read(rng.choice(self.sources[:-1])))
         if not parts or self.chance(0.2):
             parts.append(terms.position())
@@ -260,6 +273,17 @@ class _Algorithm:
             values.append(tame(new, bound))
         if len(values) > 1 and self.chance(0.15):
             values[-1] = Term(f"hl.undef({own.name}.types()[-1])", values[-1].type, 0)
+        if kind == "scatter" and region is None and self.chance(0.25):
+            # Two stores at each step, each of which may read what the other overwrites.
+            d, r = moving[0], args[moving[0]]
+            source = [
+                *args[:d],
+                Term("hl.gather([{} + 1, {}])", "lanes", 0, (r, r)),
+                *args[d + 1 :],
+            ]
+            args[d] = Term("hl.scatter([{}, {} + 1])", "lanes", 0, (r, r))
+            values = [closed(own.read(i, source)) for i in range(len(values))]
+            return Stage(tuple(args), tuple(values), domain), bounds
         steps = "disjoint" if kind == "scatter" else ""
         return Stage(tuple(args), tuple(values), domain, steps=steps), bounds
 

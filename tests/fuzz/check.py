@@ -52,6 +52,11 @@ def execute(program):
     return variables
 
 
+def declare(program):
+    """The same, short of its bounds query, so that nothing is compiled."""
+    return execute(program.partition(_QUERY)[0])
+
+
 def check(program, is_thorough=True):
     """Compares the program's outputs with the reference in the checking mode, and if `is_thorough`
     also without it, which doubles the cost."""
@@ -69,7 +74,7 @@ def check(program, is_thorough=True):
 
 
 def _check(program, is_thorough):
-    variables = execute(program.partition(_QUERY)[0])
+    variables = declare(program)
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
     given, params = bound_values(algorithm)
@@ -154,7 +159,7 @@ def run_official(program):
 
 def check_official(program, named_inputs, outputs):
     """Compares what official Halide computed with the reference, on the inputs it asked for."""
-    algorithm, _ = snapshot(execute(program.partition(_QUERY)[0])["pipeline"])
+    algorithm, _ = snapshot(declare(program)["pipeline"])
     images = [image.array for image in algorithm.images if image.data is None]
     inputs = {array: named_inputs[array.name] for array in images}
     expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)

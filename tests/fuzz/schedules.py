@@ -62,6 +62,7 @@ class _Schedule:
         self.uses = {name: [] for name in self.known}
         self.funcs = [self.model(func) for func in case.funcs]
         self.done = []
+        self.prefetches = []  # they wait until it is known what is stored at the root
         # Each case leans its own way, so that features meet in depth and not only by accident.
         self.sliding = rng.choice([0.1, 0.5, 0.95])
         self.vectors = rng.choice([0.1, 0.5, 0.9])
@@ -105,6 +106,8 @@ class _Schedule:
                 self.wrap(item)
         while self.funcs:
             self.schedule(self.funcs.pop())
+        at_root = {*self.images, *[f.name for f in self.done if f.is_stored and not f.site]}
+        self.lines += [line for name, line in self.prefetches if name in at_root]
         self.constrain()
         return self.lines
 
@@ -146,14 +149,21 @@ class _Schedule:
             return
         func.is_stored = True
         partner = self.partner(func, shared)
-        if partner:
-            self.join(func, partner)
-        else:
+        if partner and func.region is None:
+            func.site = partner.site
+            self.lines.append(_at(func.name, "compute", func.site))
+            if (
+                func.site
+                and self.chance(0.3)
+                and not any(p.kind in _CONCURRENT for _, p in func.site)
+            ):
+                self.lines.append(f"{func.name}.store_root()")
+        elif not partner:
             if func.region is None:
                 self.place(func, shared)
             self.bound(func)
         for number, stage in enumerate(func.stages):
-            if not (partner and number == 0):
+            if not (partner and self.join(func, partner, number)):
                 self.arrange(func, stage)
             path = list(func.site)
             for loop in reversed(stage.loops):
@@ -210,7 +220,7 @@ class _Schedule:
 
     def upstream(self, func):
         names = set().union(*[stage.reads for stage in func.stages])
-        for other in reversed([*self.funcs, *reversed(self.done)]):
+        for other in [*self.done, *reversed(self.funcs)]:
             if other.name in names:
                 names = names.union(*[stage.reads for stage in other.stages])
         return names
@@ -244,24 +254,31 @@ class _Schedule:
             for other in self.done
             if other.is_stored
             and other.vars == func.vars != []
-            and (other.region is None) == (func.region is None)
+            and other.region == func.region
             and other.site == shared[: len(other.site)]
             and func.name not in self.upstream(other)
+            and not {f"{other.name}.async_()", f"{other.name}.memoize()"} & set(self.lines)
             and all(".specialize" not in line for line in other.stages[0].lines)
         ]
-        return self.rng.choice(candidates) if candidates and self.chance(0.5) else None
+        return self.rng.choice(candidates) if candidates and self.chance(0.7) else None
 
-    def join(self, func, partner):
-        stage, model = func.stages[0], partner.stages[0]
-        func.site = partner.site
-        if func.region is None:
-            self.lines.append(_at(func.name, "compute", func.site))
-        for line in model.lines:
-            self.say(stage, line.removeprefix(f"{model.handle}."))
-        stage.loops = [replace(loop) for loop in model.loops]
+    def join(self, func, partner, number):
+        """Whether a stage now shares loops with the partner's stage of the same number."""
+        if number >= len(partner.stages):
+            return False
+        stage, model = func.stages[number], partner.stages[number]
+        if number == 0:
+            for line in model.lines:
+                self.say(stage, line.removeprefix(f"{model.handle}."))
+            stage.loops = [replace(loop) for loop in model.loops]
+        pairs = zip(reversed(stage.loops), reversed(model.loops), strict=False)
+        alike = list(itertools.takewhile(lambda pair: pair[0].name == pair[1].name, pairs))
+        if not alike or (number and model.lines):
+            return False
         alignment = self.rng.choice(["AlignStart", "AlignEnd", "NoAlign", "Auto"])
-        level = f"hl.LoopLevel({partner.name}, {self.rng.choice(model.loops).name}, 0)"
-        self.lines.append(f"{func.name}.compute_with({level}, hl.LoopAlignStrategy.{alignment})")
+        level = f"hl.LoopLevel({partner.name}, {self.rng.choice(alike)[0].name}, {number})"
+        self.lines.append(f"{stage.handle}.compute_with({level}, hl.LoopAlignStrategy.{alignment})")
+        return True
 
     def say(self, stage, directive):
         stage.lines.append(f"{stage.handle}.{directive}")
@@ -289,12 +306,12 @@ class _Schedule:
             var = rng.choice(stage.loops).name
             choices = [f"never_partition([{var}])", "never_partition_all()"]
             self.say(stage, rng.choice([*choices, f"partition({var}, hl.Partition.Always)"]))
-        images = sorted(stage.reads & set(self.images))
         serial = [loop.name for loop in stage.loops if loop.kind == "serial"]
-        if images and serial and self.extra(0.2):
+        if stage.reads and serial and self.extra(0.1):
             var, strategy = rng.choice(serial), rng.choice(["Clamp", "GuardWithIf", "NonFaulting"])
-            where = f"{var}, {var}, {rng.randint(1, 3)}, hl.PrefetchBoundStrategy.{strategy}"
-            self.say(stage, f"prefetch({rng.choice(images)}, {where})")
+            read, ahead = rng.choice(sorted(stage.reads)), rng.randint(1, 3)
+            where = f"{var}, {var}, {ahead}, hl.PrefetchBoundStrategy.{strategy}"
+            self.prefetches.append((read, f"{stage.handle}.prefetch({read}, {where})"))
         if not stage.is_atomic and self.extra(0.02):
             self.say(stage, rng.choice(["stream_stores()", "stream_loads()"]))
         if self.extra(0.03):
