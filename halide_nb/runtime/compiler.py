@@ -45,7 +45,8 @@ class CompiledPipeline:
         externs: Mapping[str, int],
     ) -> None:
         self.plan = plan
-        self.signature, self.target, self._externs = signature, target, externs
+        self.signature, self.target = signature, target
+        self._imports = {**externs, PIPELINE_IDENTITY: next(_identities)}
         self.outline = outline(plan, signature, target, checking)
         self.units = [
             Unit(number, procedure, self.outline.options, target)
@@ -57,16 +58,24 @@ class CompiledPipeline:
 
     @cached_property
     def function(self) -> NativeFunction:
+        return self.load(shares_code=True)[0]
+
+    def load(self, *, shares_code: bool) -> tuple[NativeFunction, list[int]]:
+        """Link the code anew, and give the address of each unit. Equal ones may share theirs."""
         require_jit_support(self.target)
-        imports = {**self._externs, PIPELINE_IDENTITY: next(_identities)}
-        libraries: dict[bytes, Library] = {}
+        imports = dict(self._imports)
+        libraries: dict[bytes | int, Library] = {}
+        addresses = []
         with _lock:
             for index, nest in enumerate(self.units[1:]):
-                if nest.code.object not in libraries:
-                    libraries[nest.code.object] = link(nest.code.object, imports, [NEST])
-                imports[nest_symbol(index)] = libraries[nest.code.object].address(NEST)
+                key = nest.code.object if shares_code else index
+                if key not in libraries:
+                    libraries[key] = link(nest.code.object, imports, [NEST])
+                addresses.append(libraries[key].address(NEST))
+                imports[nest_symbol(index)] = addresses[-1]
             entry = link(self.units[0].code.object, imports, [ENTRY])
-        return NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
+        function = NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
+        return function, [function.entry_address, *addresses]
 
     def _slots(self) -> list[Slot]:
         names = self.plan.names

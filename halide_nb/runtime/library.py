@@ -10,7 +10,7 @@ from functools import cache
 from types import ModuleType
 from typing import ParamSpec, TypeVar, cast
 
-from halide_nb.codegen.machine import Effort, compile_module, machine_identity
+from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
 from halide_nb.errors import HalideError
 from halide_nb.runtime import cache as disk_cache
 from halide_nb.runtime.loader import load_object
@@ -24,6 +24,7 @@ from halide_nb.runtime.native import (
     messages,
     pool,
     process,
+    sampling,
 )
 from halide_nb.runtime.native.dialect import scalar_of
 from halide_nb.runtime.translator import Function, signature_of, translate
@@ -45,7 +46,7 @@ def _exports(*modules: ModuleType) -> list[Function]:
 
 # What generated code needs wherever it runs, and what only a call from Python needs.
 STANDALONE = _exports(process, pool, allocator, messages, floats, concurrency, memo)
-PYTHON_ONLY = _exports(entry, journal)
+PYTHON_ONLY = _exports(entry, journal, sampling)
 
 _loading = threading.Lock()
 
@@ -69,6 +70,19 @@ def _foreign_function(function: Function) -> Function:
 
 
 @cache
+def runtime_code() -> MachineCode:
+    """What `runtime_symbols` loads."""
+    host = get_host_target()
+    target = Target(host.os, host.arch, host.bits)
+    key = f"runtime {machine_identity(target)} {object.__basicsize__}"
+    code = disk_cache.load(key)
+    if code is None:
+        code = compile_module(translate([*STANDALONE, *PYTHON_ONLY], target), target, Effort.FULL)
+        disk_cache.store(key, code)
+    return code
+
+
+@cache
 def _load() -> dict[str, int]:
     threads = os.environ.get("HL_NUM_THREADS") or "0"
     if not (threads.isascii() and threads.isdigit() and int(threads) <= pool.MAX_THREADS):
@@ -76,16 +90,8 @@ def _load() -> dict[str, int]:
             f"HL_NUM_THREADS is {threads!r}, but must be a number from 1 to {pool.MAX_THREADS}, "
             "or 0 for one thread per processor."
         )
-    host = get_host_target()
-    target = Target(host.os, host.arch, host.bits)
-    exports = [*STANDALONE, *PYTHON_ONLY]
-    key = f"runtime {machine_identity(target)} {object.__basicsize__}"
-    code = disk_cache.load(key)
-    if code is None:
-        code = compile_module(translate(exports, target), target, Effort.FULL)
-        disk_cache.store(key, code)
-    names = [function.__name__ for function in exports]
-    library = load_object(code.object, {}, names)
+    names = [function.__name__ for function in (*STANDALONE, *PYTHON_ONLY)]
+    library = load_object(runtime_code().object, {}, names)
     # Its threads and fork handlers outlive the interpreter, so this reference is never dropped.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     symbols = {name: library.address(name) for name in names}

@@ -23,6 +23,7 @@ from halide_nb.runtime.native.dialect import (
 )
 from halide_nb.runtime.native.libc import calloc, free, memset
 from halide_nb.runtime.native.messages import halide_error
+from halide_nb.runtime.native.sampling import enlist
 from halide_nb.runtime.native.system import start_thread
 from halide_nb.runtime.native.threads import Task, this_thread
 from halide_nb.runtime.native.waiting import Lock, Signal, Wait, acquire, idle, notify, release
@@ -131,6 +132,7 @@ def _borrow_partner() -> Partner:
 
 def _serve(address: Ptr) -> Ptr:
     partner = Partner(address)
+    enlist()
     while True:
         _await_busy(partner, 1)
         this_thread().call = partner.call

@@ -31,6 +31,7 @@ from halide_nb.runtime.native.dialect import (
     text,
 )
 from halide_nb.runtime.native.libc import atoi, getenv, memset
+from halide_nb.runtime.native.sampling import enlist
 from halide_nb.runtime.native.system import (
     sleep_while_equal,
     start_thread,
@@ -185,6 +186,7 @@ def _resize() -> None:
 
 def _serve(seat: Ptr) -> Ptr:
     """The life of worker number `seat`."""
+    enlist()
     thread = this_thread()
     wait = stack(Wait)
     while True:

@@ -10,6 +10,7 @@ from halide_nb.runtime.native.messages import (
     halide_set_error_handler,
 )
 from halide_nb.runtime.native.pool import forget_workers
+from halide_nb.runtime.native.sampling import forget_subjects
 from halide_nb.runtime.native.system import around_fork
 from halide_nb.runtime.native.threads import create_thread_key
 from halide_nb.runtime.native.waiting import acquire, release
@@ -40,3 +41,4 @@ def _start_child() -> None:
     _unlock_all()
     forget_workers()
     forget_partners()
+    forget_subjects()
