@@ -48,7 +48,7 @@ export class CodeView {
         search({ top: true }),
         keymap.of([{ key: "Enter", run: () => this.follow() }, ...searchKeymap, ...foldKeymap]),
         keymap.of(standardKeymap),
-        EditorView.domEventHandlers({ click: (event) => this.clicked(event) }),
+        EditorView.domEventHandlers({ mousedown: (event) => this.pressed(event) }),
         EditorView.scrollHandler.of((_, range) => this.scrollWithinPane(range.head)),
         EditorView.updateListener.of((update) => {
           if (update.selectionSet) events.selected(this.lines[this.cursor()]?.links ?? []);
@@ -132,8 +132,8 @@ export class CodeView {
     return true;
   }
 
-  private clicked({ target }: Event): boolean {
-    const label = (target as Element).closest(".hnb-branch");
+  private pressed({ target, button }: MouseEvent): boolean {
+    const label = button === 0 && (target as Element).closest(".hnb-branch");
     const branch = label && this.lines[this.indexAt(this.view.posAtDOM(label))]?.branch;
     if (branch) this.goTo(branch[2], READING_HEIGHT);
     return Boolean(branch);

@@ -28,6 +28,7 @@ from halide_nb.program.reference import dtype_of, evaluate
 from halide_nb.runtime.compiler import CompiledPipeline, compile_pipeline
 
 _CACHE_LINE = 64
+_NO_UNIT = -1
 
 
 class Worker:
@@ -50,7 +51,7 @@ class Worker:
             schedule = cell.schedule(algorithm, problem.target)
             self._compiled = compile_pipeline(algorithm, schedule, problem.target, arguments)
         listings: dict[ListingName, Listing] = {
-            "conceptual_stmt": self._compiled.conceptual_stmt,
+            "conceptual_stmt": _with_all_ids(self._compiled.conceptual_stmt),
             "stmt": self._compiled.stmt,
             "assembly": self._compiled.assembly,
         }
@@ -136,6 +137,18 @@ def _allocate(extents: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> 
     offset = -memory.ctypes.data % _CACHE_LINE
     stored = np.ndarray([extents[d] for d in order], dtype, memory, offset, order="F")
     return stored.transpose(np.argsort(order))
+
+
+def _with_all_ids(listing: Listing) -> Listing:
+    """A loop that lowering removes, such as a vectorized one, still links to its directive."""
+    return Listing(
+        tuple(
+            line._replace(statement=(_NO_UNIT, index))
+            if line.origin and not line.statement
+            else line
+            for index, line in enumerate(listing.lines)
+        )
+    )
 
 
 def _linked_text(listing: Listing) -> LinkedText:

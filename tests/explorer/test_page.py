@@ -64,7 +64,9 @@ def test_a_jump_opens_its_pane(saved):
 
 
 def test_a_branch_leads_to_its_label(saved):
-    branch = pane(saved, "Assembly").locator(".cm-line:not(:has-text(':')) .hnb-branch").first
+    branches = pane(saved, "Assembly").locator(".cm-line:not(:has-text(':')) .hnb-branch")
+    expect(pane(saved, "Assembly").locator(".hnb-linked").first).to_be_in_viewport()
+    branch = branches.last.element_handle()
     label = branch.inner_text()
     branch.click()
 
