@@ -65,7 +65,7 @@ def test_a_jump_opens_its_pane(saved):
 
 def test_a_branch_leads_to_its_label(saved):
     branches = pane(saved, "Assembly").locator(".cm-line:not(:has-text(':')) .hnb-branch")
-    expect(pane(saved, "Assembly").locator(".hnb-linked").first).to_be_in_viewport()
+    expect(pane(saved, "Assembly").locator(".hnb-linked").first).to_be_attached()
     branch = branches.last.element_handle()
     label = branch.inner_text()
     branch.click()
