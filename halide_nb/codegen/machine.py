@@ -6,6 +6,8 @@ explorer shows is exactly the code that runs.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -47,6 +49,10 @@ _TYPICAL_PROCESSORS = {
     TargetFeature.AVX: "sandybridge",
 }
 
+# Past this many lines, a module skips the passes whose time grows with the square of its size.
+_LONGEST_TUNED = 3000
+_QUADRATIC_PASSES = ("lsr", "post-ra")
+
 
 class Effort(Enum):
     """How hard LLVM works. The value is its code generator's optimisation level."""
@@ -81,7 +87,20 @@ def emit_assembly(llvm_text: str, target: Target, effort: Effort) -> str:
     with llvm.create_context() as context, _parse(llvm_text, context) as module:
         if effort is Effort.FULL:
             _optimise(module, machine)
-        return str(machine.emit_assembly(module))
+        with _without(_QUADRATIC_PASSES if llvm_text.count("\n") > _LONGEST_TUNED else ()):
+            return str(machine.emit_assembly(module))
+
+
+@contextmanager
+def _without(passes: tuple[str, ...]) -> Iterator[None]:
+    """These switches are LLVM's global ones, so they are put back for its other users."""
+    for name in passes:
+        llvm.set_option("halide_nb", f"--disable-{name}=true")
+    try:
+        yield
+    finally:
+        for name in passes:
+            llvm.set_option("halide_nb", f"--disable-{name}=false")
 
 
 def assemble(assembly: str, target: Target) -> bytes:

@@ -49,7 +49,7 @@ class ErrorCode(IntEnum):
 
 
 class Dimension(NamedTuple):
-    """A coordinate c is at `(c - min) * stride`, or at `c % extent * stride` if it is folded."""
+    """A coordinate c is at `(c - min) * stride`. If folded, it wraps around a ring of `extent`."""
 
     min: Expr
     extent: Expr

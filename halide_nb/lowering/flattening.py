@@ -14,17 +14,26 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halide_nb.algebra import simplify as s
+from halide_nb.algebra.linear import int_value
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import TRUE, Apply, Buffer, Expr, Load, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.traversal import postorder, rewrite
+from halide_nb.ir.types import I32, U32
 from halide_nb.lowering.context import Options
 from halide_nb.lowering.expansion import expand_node
 
 
 def flatten(body: st.Body, options: Options) -> st.Body:
     return _Flattener(options).body(body)
+
+
+def _slot(at: Expr, low: Expr, size: Expr) -> Expr:
+    """Where a coordinate is in a ring. An unsigned remainder takes half the instructions."""
+    if (int_value(size) or 0).bit_count() == 1:
+        return s.mod(at, size)
+    return s.cast(I32, s.mod(s.cast(U32, s.sub(at, low)), s.cast(U32, size)))
 
 
 class _Flattener:
@@ -54,7 +63,7 @@ class _Flattener:
         view, type_ = self._views[buffer], self._options.index_type
         parts = [(s.cast(type_, view.offset), 1)]
         for at, (low, extent, stride, is_folded) in zip(coordinates, view.dimensions, strict=True):
-            steps = s.mod(at, extent) if is_folded else s.sub(at, low)
+            steps = _slot(at, low, extent) if is_folded else s.sub(at, low)
             parts.append((s.mul(s.cast(type_, steps), s.cast(type_, stride)), 1))
         return s.recombine(s.weighted_sum(type_, parts))
 

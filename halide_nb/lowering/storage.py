@@ -10,7 +10,7 @@ from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
 from halide_nb.algebra.linear import int_value, offset
 from halide_nb.algebra.prover import exact_difference, highest_difference
-from halide_nb.ir.expr import ONE, ZERO, Expr, apply, const
+from halide_nb.ir.expr import ONE, Expr, apply, const
 from halide_nb.ir.kinds import MemoryType
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
@@ -82,7 +82,7 @@ def lay_out(
     dimensions: dict[int, Dimension] = {}
     stride: Expr = ONE
     for index in func.storage_order:
-        low = ZERO if index in folded else bind(f"{name}.min.{index}", box[index].min)
+        low = bind(f"{name}.min.{index}", box[index].min)
         stride = bind(f"{name}.stride.{index}", stride)
         dimensions[index] = Dimension(low, extents[index], stride, index in folded)
         stride = s.mul(stride, extents[index])

@@ -107,6 +107,11 @@ class CompiledPipeline:
         return self._listings.assembly()
 
     @cached_property
+    def instruction_lines(self) -> dict[int, list[int]]:
+        """For each unit's number, the index in `assembly` of each of its instructions."""
+        return self._listings.instruction_lines(self.assembly)
+
+    @cached_property
     def llvm_ir(self) -> Listing:
         return self._listings.llvm_ir()
 

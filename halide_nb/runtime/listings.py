@@ -69,6 +69,17 @@ class Listings:
             lambda unit: assembly_lines(unit.code.assembly, self._titles[unit.number])
         )
 
+    def instruction_lines(self, assembly: Listing) -> dict[int, list[int]]:
+        """For each unit's number, the index in `assembly` of each of its instructions."""
+        units = iter(self._units)
+        found: dict[int, list[int]] = {}
+        for index, line in enumerate(assembly.lines):
+            if index == 0 or not line.text:
+                indices = found[next(units).number] = []
+            elif line.text.startswith(" ") and not line.text.startswith("  ."):
+                indices.append(index)
+        return found
+
     def llvm_ir(self) -> Listing:
         return self._code(lambda unit: llvm_lines(unit.llvm_text()))
 
