@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ from numpy.typing import NDArray
 from halide_nb.cost.points import Points, Values, maximum
 from halide_nb.errors import HalideError
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import READS_MEMORY, Buffer, Var
+from halide_nb.ir.expr import READS_MEMORY, Buffer, Field, Var
 from halide_nb.ir.origin import StatementId
 from halide_nb.program.algorithm import Data
+from halide_nb.runtime.buffers import Dimension
 from halide_nb.runtime.compiler import CompiledPipeline
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 16  # of one loop
@@ -60,26 +62,28 @@ class Workload:
     """
 
     def __init__(self, compiled: CompiledPipeline, arguments: Sequence[object]) -> None:
-        self.compiled = compiled
+        self.compiled, self.arguments = compiled, arguments
         entry = compiled.units[0].lowered
         if len(arguments) != len(entry.parameters):
             raise HalideError(
                 f"The pipeline takes {len(entry.parameters)} arguments, not {len(arguments)}."
             )
-        outside = Points()
+        outside, own = Points(), compiled.units[0].own_symbol
         unpacks = {s.descriptor: s for s in entry.body if isinstance(s, st.Unpack)}
-        self.layouts: list[list[int]] = []
-        """The min, extent and stride of each dimension in turn, for each buffer passed."""
+        self.buffers: dict[Var, list[Dimension]] = {}
+        """The layout of each buffer that is passed."""
         for var, value in zip(entry.parameters, arguments, strict=True):
-            if isinstance(var, Buffer):
-                self.layouts.append(_layout(value))
-                if len(self.layouts[-1]) != len(unpacks[var].fields):
-                    name = compiled.units[0].own_symbol(unpacks[var].data).name
-                    raise HalideError(f"{name} needs {len(unpacks[var].fields) // 3} dimensions.")
-                for part, number in zip(unpacks[var].fields, self.layouts[-1], strict=True):
-                    outside.define(part, number)
-            else:
+            if not isinstance(var, Buffer):
                 outside.define(var, np.asarray(value).item())
+                continue
+            data, fields = own(unpacks[var].data), unpacks[var].fields
+            self.buffers[data] = layout = _layout(value)
+            if len(layout) * len(Field) != len(fields):
+                raise HalideError(f"{data.name} needs {len(fields) // len(Field)} dimensions.")
+            for part, number in zip(fields, chain.from_iterable(layout), strict=True):
+                outside.define(part, number)
+        self.layouts = [list(chain.from_iterable(layout)) for layout in self.buffers.values()]
+        """The same, as the min, extent and stride of each dimension in turn."""
         counter = _Counter(entry.body, outside, 1.0)
         self._calls = counter.calls
         self.lowered = [counter.counts]
@@ -106,6 +110,19 @@ class Workload:
         return total
 
     @cached_property
+    def root_bytes(self) -> dict[Var, float]:
+        """The size of each buffer that is passed, or that is allocated outside the nests."""
+        entry, sizes = self.compiled.units[0], {}
+        for stmt in st.walk(entry.lowered.body):
+            if isinstance(stmt, st.Allocate):
+                sizes[entry.own_symbol(stmt.buffer)] = self.lowered[0].bytes[stmt]
+            elif isinstance(stmt, st.Unpack):
+                data = entry.own_symbol(stmt.data)
+                last = sum((d.extent - 1) * abs(d.stride) for d in self.buffers[data])
+                sizes[data] = (last + 1) * stmt.data.element.bytes
+        return sizes
+
+    @cached_property
     def statements(self) -> dict[StatementId, st.Stmt]:
         """Every lowered statement."""
         return {
@@ -120,13 +137,13 @@ class Workload:
         return {id_: self.lowered[id_[0]].runs[stmt] for id_, stmt in self.statements.items()}
 
 
-def _layout(value: Any) -> list[int]:
+def _layout(value: Any) -> list[Dimension]:
     value = getattr(value, "_data", value)
     if not isinstance(value, Data):
         value = Data(np.asarray(value).T, (0,) * np.ndim(value))
     array = value.array
     strides = (stride // array.itemsize for stride in array.strides)
-    return [n for triple in zip(value.mins, array.shape, strides, strict=True) for n in triple]
+    return list(map(Dimension, value.mins, array.shape, strides))
 
 
 def _steering_vars(body: st.Body) -> set[Var]:
