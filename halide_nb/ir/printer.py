@@ -41,6 +41,7 @@ _INFIX = {
     Op.XOR: ("^", 2),
     Op.OR: ("|", 1),
 }
+_ON_BITS = frozenset({Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.AND, Op.OR, Op.XOR})
 _LONG = 400
 
 Shown = tuple[str, int]
@@ -82,7 +83,9 @@ def _operation(node: Apply, args: list[Shown], listed: str) -> Shown:
         symbol, binding = _INFIX[op]
         if type_.is_bool and op in (Op.AND, Op.OR):
             symbol *= 2
-        return f"{_wrapped(args[0], binding)} {symbol} {_wrapped(args[1], binding + 1)}", binding
+        # Few readers remember how shifts and bitwise operators bind.
+        inner = _PRODUCT if op in _ON_BITS and not type_.is_bool else binding
+        return f"{_wrapped(args[0], inner)} {symbol} {_wrapped(args[1], inner + 1)}", binding
     if op is Op.NOT:
         return ("!" if type_.is_bool else "~") + _wrapped(args[0], ATOM), ATOM
     if op is Op.CAST:

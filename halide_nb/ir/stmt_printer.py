@@ -7,7 +7,7 @@ that it does not depend on. That is also where code generation puts it.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from halide_nb.ir import stmt as st
@@ -29,10 +29,16 @@ _SHORT, _LONG = 24, 90
 _INFORMATIVE = 1 << 24
 
 
+def _count_uses(statements: Iterable[st.Stmt]) -> Counter[Expr]:
+    roots = [expr for stmt in statements for expr in stmt.exprs()]
+    return Counter(roots + [arg for node in postorder(roots) for arg in node.args])
+
+
 @dataclass
 class _Scope:
     indent: str
     is_loop: bool
+    uses: Counter[Expr]  # by its own statements
     lines: list[Line] = field(default_factory=list)
     known: list[Expr] = field(default_factory=list)
 
@@ -75,8 +81,7 @@ class _Printer:
         tasks: list[list[Line]] | None,
     ) -> None:
         self.naming, self.ids, self.title, self.tasks = naming, ids, title, tasks
-        roots = [expr for stmt in st.walk(body) for expr in stmt.exprs()]
-        self.uses = Counter(roots + [arg for node in postorder(roots) for arg in node.args])
+        self.uses = _count_uses(st.walk(body))
         self.scopes: list[_Scope] = []
         self.shown: dict[Expr, Shown] = {}
         self.depths: dict[Var, int] = {}
@@ -110,7 +115,7 @@ class _Printer:
         return Variable(name, str(node.type), f"[{', '.join(ends)}]" if is_known else None)
 
     def block(self, body: st.Body, indent: str, loop: Var | None = None) -> list[Line]:
-        scope = _Scope(indent, loop is not None)
+        scope = _Scope(indent, loop is not None, _count_uses(body))
         if loop:
             self.depths[loop] = len(self.scopes)
         self.scopes.append(scope)
@@ -128,8 +133,9 @@ class _Printer:
         for node in postorder((root,), self.shown):
             shown = show_node(node, [self.shown[arg] for arg in node.args], self.naming.var)
             scope = self._home(node)
+            uses = scope.uses if scope is self.scopes[-1] else self.uses
             if node.args and len(shown[0]) > (
-                _SHORT if self.uses[node] > 1 else _LONG * (1 + (node is root))
+                _SHORT if uses[node] > 1 else _LONG * (1 + (node is root))
             ):
                 name = self._fresh_name(node)
                 self.line(scope, stmt, f"let {name} = {shown[0]}", self.describe(name, node))

@@ -82,29 +82,28 @@ def _affine(index: Expr, lane: Var) -> tuple[Expr, int] | None:
     return join(index.type, terms, constant), stride
 
 
-def period_of(expr: Expr, lane: Var, lanes: int) -> int | None:
-    """A divisor or modulus that is applied to the lane, if it divides the vector evenly."""
+def phases_of(expr: Expr, lane: Var, lanes: int) -> tuple[Var, list[s.Substitution]]:
+    """If the lane is divided by n, write it as `step * n + phase` for each of the n phases."""
     divisors = [
         int_value(node.args[1]) or 0
         for node in postorder((expr,), enter=lambda node: lane in node.free)
         if type(node) is Apply and node.op in (Op.DIV, Op.MOD) and is_index(node)
     ]
     period = max(divisors, default=0)
-    return period if 1 < period <= _LONGEST_PERIOD and lanes % period == 0 else None
+    if not 1 < period <= _LONGEST_PERIOD or lanes % period or lanes == period:
+        return lane, []
+    step = Var("step", lane.type, (0, lanes // period - 1))
+    return step, [s.Substitution({lane: offset(s.mul(step, period), at)}) for at in range(period)]
 
 
 def _load_periodic(buffer: Buffer, index: Expr, lane: Var, lanes: int) -> Expr | None:
-    if not (period := period_of(index, lane, lanes)):
-        return None
-    count = lanes // period
-    step = Var("step", lane.type, (0, count - 1))
+    step, phases = phases_of(index, lane, lanes)
     parts = []
-    for phase in range(period):
-        at = s.Substitution({lane: offset(s.mul(step, period), phase)})(index)
-        if not (affine := _affine(at, step)):
+    for phase in phases:
+        if not (affine := _affine(phase(index), step)):
             return None
-        parts.append(_load_ramp(buffer, *affine, count))
-    return interleave(parts)
+        parts.append(_load_ramp(buffer, *affine, lanes // len(phases)))
+    return interleave(parts) if parts else None
 
 
 def _load_clamped(

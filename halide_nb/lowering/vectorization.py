@@ -19,7 +19,9 @@ from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import is_index
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import (
+    FALSE,
     HAS_EFFECTS,
+    TRUE,
     Apply,
     Expr,
     ExternCall,
@@ -39,7 +41,7 @@ from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
 from halide_nb.lowering.unrolling import trip_count
 from halide_nb.lowering.updates import REDUCTIONS, as_update
-from halide_nb.lowering.vector_loads import load_vector
+from halide_nb.lowering.vector_loads import load_vector, phases_of
 
 _COLLIDING = (st.StoreMode.ORDERED, st.StoreMode.ATOMIC)
 
@@ -123,7 +125,35 @@ class _Widener:
 
     def _expr(self, expr: Expr) -> Expr:
         """A scalar, if it is the same in every lane."""
-        return rewrite(expr, self._widen, self._memo, self._varies)
+        return rewrite(expr, self._widen, self._memo, self._enter)
+
+    def _enter(self, node: Expr) -> bool:
+        if not self._varies(node):
+            return False
+        if type(node) is Apply and node.op is Op.SELECT and (phased := self._by_phase(node)):
+            self._memo[node] = phased
+            return False
+        return True
+
+    def _by_phase(self, select: Apply) -> Expr | None:
+        """`select(x % 2 == 0, a, b)` computes a only in the even lanes, and b only in the odd."""
+        condition = select.args[0]
+        if (
+            self._mask
+            or select.traits & HAS_EFFECTS
+            or condition.traits
+            or not self._is_plain(select)
+        ):
+            return None
+        step, phases = phases_of(condition, self._lane, self._lanes)
+        if not phases or any(phase(condition) not in (TRUE, FALSE) for phase in phases):
+            return None
+        narrow = _Widener(step, self._lanes // len(phases), {}, None)
+        return vectors.interleave([narrow._vector(phase(select)) for phase in phases])
+
+    def _is_plain(self, expr: Expr) -> bool:
+        """Whether the lane is all that varies in it."""
+        return all(var is self._lane or var not in self._lets for var in expr.free)
 
     def _vector(self, expr: Expr) -> Expr:
         return vectors.broadcast(self._expr(expr), self._lanes)
@@ -137,8 +167,7 @@ class _Widener:
         lanes = self._lanes
         if type(node) is Load:
             (index,) = node.args
-            is_plain = all(var is self._lane or var not in self._lets for var in index.free)
-            scalar = index if is_plain else None
+            scalar = index if self._is_plain(index) else None
             return load_vector(node.buffer, scalar, args[0], self._lane, self._mask)
         if type(node) is Linear:
             return self._sum(node, args)

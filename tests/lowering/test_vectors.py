@@ -92,6 +92,15 @@ def test_interleaved_channels_are_one_dense_store():
     assert ", 1, 24)] = shuffle(" in stmt(f)
 
 
+def test_a_select_on_parity_computes_each_side_in_its_own_lanes():
+    src, f = image(), hl.Func("f")
+    f[x] = hl.select(x % 2 == 0, src[x / 2] * 3, src[x / 2] + src[x / 2 + 1])
+    f.align_bounds(x, 2).vectorize(x, 16)
+    expected = np.stack([DATA[:20] * 3, DATA[:20] + DATA[1:21]], axis=1).ravel()
+    assert_array_equal(call(f, src, DATA, 40), expected)
+    assert "x8(3)" in stmt(f, [src])
+
+
 def test_a_reduction_accumulates_in_a_register():
     src, f = image(2), hl.Func("f")
     r = hl.RDom([(0, src.height())])
