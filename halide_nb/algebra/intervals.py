@@ -5,6 +5,7 @@ Where an operation might wrap around, the result is the constant range of its ty
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from halide_nb.algebra.ranges import HINTS, may_wrap, range_of
 from halide_nb.ir.expr import READS_MEMORY, Apply, Const, Expr, Linear, Load, Var, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import F64
 
 # Constant ranges beyond this come from the limits of 32-bit types, so they count as no bound.
 _LARGEST_BOUND = 1 << 24
@@ -248,11 +250,14 @@ def _square_root(node: Apply, a: Interval) -> Interval:
 
 
 def _converted(node: Apply, a: Interval) -> Interval:
-    source = node.args[0].type
-    if source.never_wraps and node.type.never_wraps and source.bits > node.type.bits:
+    source, type_ = node.args[0].type, node.type
+    is_truncated = source.is_float and type_.is_integer
+    if is_truncated or (source.never_wraps and type_.never_wraps and source.bits > type_.bits):
         # An end that does not fit would wrap, although the values within it may all fit.
-        low, high = int(node.type.lowest), int(node.type.highest)
-        a = Interval(*(end and s.maximum(s.minimum(end, high), low) for end in a))
+        wide = F64 if is_truncated else source
+        highest = min(type_.highest, math.nextafter(type_.highest + 1, 0))
+        low, high = const(wide, type_.lowest), const(wide, highest)
+        a = Interval(*(end and s.maximum(s.minimum(s.cast(wide, end), high), low) for end in a))
     return _increasing(node, a)
 
 

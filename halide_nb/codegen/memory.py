@@ -109,12 +109,11 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
         call = f"call {name} {function}({where}, {lanes}, {name} zeroinitializer)"
         value = builder.read(buffer, call, pointer, active)
     else:
-        hint = ""
         if buffer in values.streamed:
-            # x86 has a non-temporal load only for aligned vectors, but can prefetch for any.
+            # x86 has a non-temporal load only for aligned vectors, but can prefetch for any. LLVM
+            # aborts if a load that is marked non-temporal is, or becomes, narrower than 32 bits.
             prefetch(values, pointer, locality=0)
-            hint = ", !nontemporal !{i32 1}"
-        instruction = f"load {name}, ptr {pointer.name}, align {type_.bytes}{hint}"
+        instruction = f"load {name}, ptr {pointer.name}, align {type_.bytes}"
         value = builder.read(buffer, instruction, pointer)
     return values.math(type_).binary("icmp ne", value, 0) if node.type.is_bool else value
 

@@ -75,8 +75,9 @@ def store_point(
                 store = Store(origin, buffer, at, value, StoreMode.ORDERED, streamed=streamed)
             stores += guarded(origin, is_defined, [store])
     body = lets + stores
-    # Each condition may be what keeps the next one's reads in bounds.
-    for part in reversed(s.operands(Op.AND, stage.predicate)):
+    # Those on coordinates come first: regions are narrowed by them, also for the others' reads.
+    conditions = s.operands(Op.AND, stage.predicate)
+    for part in reversed(sorted(conditions, key=lambda part: part.traits & READS_MEMORY)):
         body = guarded(origin, part, body)
     if needs_lock:
         body = [Exclusive(origin, tuple(body))]

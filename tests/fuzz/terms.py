@@ -292,7 +292,9 @@ class Terms:
     def on_floats(self, a, depth):
         type_ = a.type
         if self.chance(0.7):
-            return term(self.rng.choice(_ON_FLOATS), type_, a, bound=a.bound)
+            # Some of these widen a bfloat16.
+            template = cast_template(type_).format(self.rng.choice(_ON_FLOATS))
+            return term(template, type_, a, bound=a.bound)
         a, b = (tame(t, full(type_) // 16) for t in (a, self.value(type_, depth)))
         quarter = cast_template(type_).format(0.25)
         template = self.rng.choice([f"hl.lerp({{}}, {{}}, {quarter}) * 4", "hl.absd({}, {})"])
