@@ -17,14 +17,14 @@ from dataclasses import dataclass, field
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box, Span, union
 from halide_nb.algebra.linear import offset
-from halide_nb.ir.expr import Array, Var
+from halide_nb.ir.expr import Array, Expr, Var
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import ErrorCode, Stmt, check
 from halide_nb.lowering import externs
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.sliding import Path, Window, slide
 from halide_nb.lowering.stages import Footprint
-from halide_nb.program.plan import FuncPlan
+from halide_nb.program.plan import FuncPlan, StagePlan
 
 
 @dataclass
@@ -43,8 +43,34 @@ def merge(into: Footprint, more: Mapping[Array, Box]) -> None:
         into[array] = union(into[array], box) if array in into else box
 
 
+def either(condition: Expr, chosen: Footprint, otherwise: Footprint) -> Footprint:
+    """What a specialisation and its alternative access. Where only one does, that is kept."""
+    both = {
+        array: tuple(
+            Span(s.select(condition, a.min, b.min), s.select(condition, a.max, b.max))
+            for a, b in zip(chosen[array], box, strict=True)
+        )
+        for array, box in otherwise.items()
+        if array in chosen
+    }
+    return otherwise | chosen | both
+
+
 def stage_regions(context: Context, func: FuncPlan, box: Box) -> list[Box]:
-    """Each stage covers what is wanted of the Func, and what its later stages read of it."""
+    """Each stage covers what is wanted of the Func, and what its later stages read of it.
+
+    Where `bound` gives an extent, `box` has been checked to cover those reads, and is kept.
+    """
+    is_fixed = [bool(d.bound and d.bound.extent) for d in func.dimensions]
+    return [
+        tuple(
+            own if fixed else wide for own, wide, fixed in zip(box, region, is_fixed, strict=True)
+        )
+        for region in _with_own_reads(context, func, box)
+    ]
+
+
+def _with_own_reads(context: Context, func: FuncPlan, box: Box) -> list[Box]:
     array = func.function.array
     regions = [box]
     for stage_plan in reversed(func.stages[1:]):
@@ -103,10 +129,16 @@ def infer(
 def _reads(context: Context, func: FuncPlan, box: Box) -> Footprint:
     reads: Footprint = {}
     for stage_plan, region in zip(func.stages, stage_regions(context, func, box), strict=True):
-        for variant in stage_plan.variants():
-            stage = context.stage(func, variant)
-            merge(reads, stage.footprint(stage.scope(region)))
+        merge(reads, _stage_reads(context, func, stage_plan, region))
     reads.pop(func.function.array, None)
+    return reads
+
+
+def _stage_reads(context: Context, func: FuncPlan, plan: StagePlan, region: Box) -> Footprint:
+    stage = context.stage(func, plan)
+    reads = stage.footprint(stage.scope(region))
+    for condition, variant in reversed(plan.specializations):
+        reads = either(context.expr(condition), _stage_reads(context, func, variant, region), reads)
     return reads
 
 
@@ -119,6 +151,8 @@ def _apply_bounds(
     for index, (var, dimension) in enumerate(zip(func.function.vars, func.dimensions, strict=True)):
         low, high = box[index]
         if bound := dimension.bound:
+            required = _with_own_reads(context, func, box)[0] if bound.extent else box
+            low, high = required[index]
             low = expr(bound.min) if bound.min else low
             if bound.extent:
                 # Further in, the Func's region may start anywhere within this one.
@@ -126,7 +160,7 @@ def _apply_bounds(
                 high = offset(s.add(start, expr(bound.extent)), -1)
             if is_here:
                 origin = Origin(func.function.array, source=bound.source)
-                checks += _check_covers(context, origin, var, Span(low, high), box, index)
+                checks += _check_covers(context, origin, var, Span(low, high), required, index)
         if alignment := dimension.align_bounds:
             modulus = expr(alignment.modulus)
             if alignment.remainder:

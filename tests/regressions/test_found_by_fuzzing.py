@@ -68,3 +68,15 @@ def test_a_tail_reads_within_a_producer_that_is_computed_inside_its_stage():
     middle.vectorize(x, 4, hl.TailStrategy.ShiftInwards)
     inner.compute_at(middle, y)
     assert_gives(define((x, y), middle[x, y]), [[0, 2, 4], [20, 22, 24]])
+
+
+def test_a_bound_fixes_the_extent_of_a_stage_that_a_later_one_reads():
+    count = hl.Param(hl.Int(32), "count", 5)
+    r, f = hl.RDom([(1, count)]), define(x, x)
+    f[r.x] += f[r.x - 1]
+    f.compute_root().bound(x, 0, 8).vectorize(x)
+    out = define(x, f[x])
+    assert_gives(out, [0, 1, 3, 6, 10, 15, 6])
+    count.set(12)
+    with pytest.raises(hl.HalideError, match="do not cover the required region, from 0 to 12"):
+        out.realize([7])
