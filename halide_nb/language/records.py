@@ -106,6 +106,18 @@ def calls_in(exprs: Iterable[Node]) -> list[ir.Call]:
     return [node for node in reading if isinstance(node, ir.Call)]
 
 
+def inputs_read_by(expr: Node, role: str) -> list[ir.Array]:
+    """For an expression that is needed before any Func is computed, and so may read none."""
+    arrays = [call.array for call in calls_in([expr])]
+    for array in arrays:
+        if isinstance(owner_of(array), FuncRecord):
+            raise HalideError(
+                f"{role} cannot read {array}, which is a Func. "
+                "Use constants, Params, and the shapes and elements of inputs."
+            )
+    return arrays
+
+
 def owner_of(identity: Identity | ir.ReductionVar) -> Any:
     """The record of an identity, or None if it came from another process."""
     return getattr(identity, "owner", None)

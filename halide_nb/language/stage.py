@@ -13,7 +13,7 @@ from halide_nb.language.caller import BadTypeError, describe, expect, user_facin
 from halide_nb.language.expr import ExprLike, node_of
 from halide_nb.language.loop_level import LoopLevel, array_of_func, schedule_at
 from halide_nb.language.nodes import Node
-from halide_nb.language.records import ArrayRecord, FuncRecord
+from halide_nb.language.records import ArrayRecord, FuncRecord, inputs_read_by
 from halide_nb.language.variables import LoopName, RVar, Var, loop_var, loop_vars
 from halide_nb.program import schedule
 from halide_nb.program.schedule import LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
@@ -230,7 +230,7 @@ class LoopDirectives:
         return self
 
     def specialize(self, condition: ExprLike) -> Stage:
-        """Add a copy of this stage that runs when a condition on Params or buffer shapes holds.
+        """Add a copy of this stage that runs when a condition on Params or inputs holds.
 
             for x:         specialize(width >= 8).vectorize(x, 8)    if width >= 8:
                 f[x] = ...                   =>                          vectorized x: f[x] = ...
@@ -240,7 +240,9 @@ class LoopDirectives:
         It returns the copy, which starts with the schedule so far.
         """
         node = nodes.boolean(node_of(condition), "The condition of specialize")
+        inputs = inputs_read_by(node, "The condition of specialize")
         self._add(schedule.Specialize, node)
+        self._record.uses.update(dict.fromkeys(inputs))
         return stage_for(self._record, self._stage, (*self._branch, node))
 
     def specialize_fail(self, message: str) -> None:

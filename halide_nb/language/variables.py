@@ -22,7 +22,7 @@ from halide_nb.language.caller import (
 from halide_nb.language.expr import Expr, ExprLike, Operand, node_of, region_of, wrap
 from halide_nb.language.late_values import Draw
 from halide_nb.language.nodes import Node
-from halide_nb.language.records import DomainRecord, calls_in, variables_in
+from halide_nb.language.records import DomainRecord, inputs_read_by, variables_in
 from halide_nb.program.algorithm import ReductionDim
 from halide_nb.program.naming import anonymous_name
 from halide_nb.program.plan import OUTERMOST
@@ -158,11 +158,7 @@ def _check_bound(bound: Node, name: str) -> None:
                 f"The bounds of RDom {name} cannot depend on {var.name}. "
                 "Use bounds that cover every case, and narrow them with `where`."
             )
-    if calls := calls_in([bound]):
-        raise HalideError(
-            f"The bounds of RDom {name} cannot read {calls[0].array}. "
-            "They may use constants, Params and the shapes of buffers."
-        )
+    inputs_read_by(bound, f"The bounds of RDom {name}")
 
 
 def new_domain(name: str, region: Sequence[tuple[Node, Node]]) -> DomainRecord:

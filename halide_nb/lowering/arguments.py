@@ -7,11 +7,11 @@ from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Var, const
+from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, const, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
-from halide_nb.ir.stmt import Dimension, ErrorCode, Pack, Return, Stmt, check
-from halide_nb.ir.types import I64, U32, U64
+from halide_nb.ir.stmt import Dimension, ErrorCode, Let, Pack, Return, Stmt, check
+from halide_nb.ir.types import BOOL, I64, U32, U64
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint
 from halide_nb.lowering.stores import guarded
@@ -21,18 +21,51 @@ from halide_nb.target import TargetFeature
 
 
 def check_scalars(context: Context) -> list[Stmt]:
+    """Call it last, once every bound has been worked out and so every peek is known."""
+    conditions = _check_conditions(context)
+    return [*_check_ranges(context), *_read_peeks(context), *conditions]
+
+
+def _check_ranges(context: Context) -> list[Stmt]:
+    """The comparisons are not simplified, because each Param's variable assumes that they hold."""
     expr, body = context.expr, []
     for param, limits in context.plan.param_limits.items():
         value, origin = expr(param), Origin(source=limits.source)
         start = (f"The parameter {context.symbols.name(param)} is ", value)
         if limits.lowest:
             low = expr(limits.lowest)
-            message = (*start, ", but must be at least ", low, ".")
-            body += check(origin, s.le(low, value), ErrorCode.PARAM_TOO_SMALL, *message)
+            holds, message = apply(Op.LE, BOOL, (low, value)), (", but must be at least ", low, ".")
+            body += check(origin, holds, ErrorCode.PARAM_TOO_SMALL, *start, *message)
         if limits.highest:
             high = expr(limits.highest)
-            message = (*start, ", but must be at most ", high, ".")
-            body += check(origin, s.le(value, high), ErrorCode.PARAM_TOO_LARGE, *message)
+            holds, message = (
+                apply(Op.LE, BOOL, (value, high)),
+                (", but must be at most ", high, "."),
+            )
+            body += check(origin, holds, ErrorCode.PARAM_TOO_LARGE, *start, *message)
+    return body
+
+
+def _read_peeks(context: Context) -> list[Stmt]:
+    body: list[Stmt] = []
+    arguments = {argument.data: argument for argument in context.symbols.arguments}
+    for element, var in context.symbols.peeks.items():
+        assert type(element) is Load
+        argument = arguments[element.buffer]
+        index: Expr = ZERO
+        origin, is_held = Origin(argument.array), s.ne(_address(argument), 0)
+        for dimension, at in enumerate(element.args):
+            low, extent, stride = (argument.fields[dimension, field] for field in Field)
+            is_held = s.all_of((is_held, s.le(low, at), s.lt(at, s.add(low, extent))))
+            index = s.add(index, s.mul(s.sub(at, low), stride))
+        message = f"{_title(argument)} does not hold {var.name}, on which bounds depend."
+        body += check(origin, is_held, ErrorCode.OUT_OF_BOUNDS, message)
+        body.append(Let(origin, var, load(element.buffer, (index,))))
+    return body
+
+
+def _check_conditions(context: Context) -> list[Stmt]:
+    expr, body = context.expr, []
     for requirement in context.plan.requirements:
         parts = ("Requirement failed: ", *map(expr, requirement.message))
         body += check(Origin(), expr(requirement.condition), ErrorCode.REQUIREMENT_FAILED, *parts)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from halide_nb.algebra.simplify import rebuild
 from halide_nb.errors import HalideError
-from halide_nb.ir.expr import Apply, Array, Call, Const, Expr, Var
+from halide_nb.ir.expr import Apply, Array, Call, Const, Expr, Linear, Var, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.lowering.strictness import make_strict
@@ -58,7 +58,15 @@ class Inliner:
 
     def argument_expr(self, expr: Expr) -> Expr:
         """An expression of the pipeline's arguments alone, such as a split factor."""
-        return expr if type(expr) is Const else self.instantiate((expr,), {}, _refuse_read)[0]
+        return expr if type(expr) is Const else self.instantiate((expr,), {}, self._peek)[0]
+
+    def _peek(self, array: Array, component: int, coordinates: tuple[Expr, ...]) -> Expr:
+        if array in self._symbols.funcs:
+            raise HalideError(
+                f"An extern stage's argument reads {self._symbols.name(array)}, "
+                "but may use only Params and inputs. Pass the Func itself."
+            )
+        return self._symbols.peek(load(self._symbols.buffers[array][component], coordinates))
 
     def instantiate(
         self, exprs: tuple[Expr, ...], variables: dict[Expr, Expr], read: Read
@@ -104,7 +112,7 @@ class Inliner:
                 continue
             args = tuple([values[arg] for arg in node.args])
             if type(node) is not Call:
-                values[node] = rebuild(node, args) if args else node
+                values[node] = _rebuild(node, args) if args else node
             elif node.array not in self._functions:
                 values[node] = read(node.array, node.component, args)
             elif results := done.get((node.array, args)):
@@ -139,8 +147,14 @@ class Inliner:
         )
 
 
-def _refuse_read(array: Array, component: int, coordinates: tuple[Expr, ...]) -> Expr:
-    raise HalideError(
-        f"A bound, factor or condition reads {array.name}, but may use only scalar arguments "
-        "and the shapes of buffers."
-    )
+def _rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    """Simplify, but keep a clamp that changes no value where intervals would be looser without."""
+    result = rebuild(node, args)
+    is_dropped = type(node) is Apply and node.op in (Op.MIN, Op.MAX) and result in args
+    if is_dropped and any(map(_repeats_a_variable, (result, *result.args))):
+        return node.with_args(args)
+    return result
+
+
+def _repeats_a_variable(expr: Expr) -> bool:
+    return type(expr) is Linear and sum(len(atom.free) for atom in expr.args) > len(expr.free)

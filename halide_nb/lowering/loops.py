@@ -30,8 +30,9 @@ from halide_nb.lowering.axes import Axes, Position
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.pieces import Piece, sequence
 from halide_nb.lowering.prefetching import prefetch
-from halide_nb.lowering.regions import merge, stage_regions
+from halide_nb.lowering.regions import either, merge, stage_regions
 from halide_nb.lowering.sliding import EnclosingGuard, EnclosingLoop, Path, Window
+from halide_nb.lowering.specialization import assuming, facts_if
 from halide_nb.lowering.stages import Footprint, Stage
 from halide_nb.lowering.stores import guarded, store_point
 from halide_nb.program.diagnostics import refusal
@@ -116,28 +117,38 @@ class LoopBuilder:
         )
 
     def _member(
-        self, func: FuncPlan, index: int, plan: StagePlan, region: Box, window: Window, path: Path
+        self,
+        func: FuncPlan,
+        index: int,
+        plan: StagePlan,
+        region: Box,
+        window: Window,
+        path: Path,
+        facts: Sequence[Expr] = (),
     ) -> Member:
-        stage = self._context.stage(func, plan)
+        stage, assume = self._context.stage(func, plan), assuming(facts)
+        scope = {var: Span(*map(assume, span)) for var, span in stage.scope(region).items()}
         exact = [func.function.vars[dimension] for dimension in window.exact]
         is_in_loop = any(isinstance(frame, EnclosingLoop) for frame in path)
-        axes = Axes(plan, stage.scope(region), exact, self._context.expr, is_in_loop)
+        axes = Axes(plan, scope, exact, lambda it: assume(self._context.expr(it)), is_in_loop)
         return Member(func, index, plan, stage, axes, axes.start)
 
-    def _specialized(self, member: Member, region: Box, window: Window, path: Path) -> Piece:
+    def _specialized(
+        self, member: Member, region: Box, window: Window, path: Path, facts: Sequence[Expr] = ()
+    ) -> Piece:
         plan, origin = member.plan, member.origin()
         if plan.failure is None:
             piece = self._stages([member], path)
         else:
             piece = Piece(check(origin, FALSE, ErrorCode.SPECIALIZE_FAIL, plan.failure))
-        for condition, variant in reversed(plan.specializations):
-            special = self._member(member.func, member.index, variant, region, window, path)
-            branch = self._specialized(special, region, window, path)
-            choice = If(
-                origin, self._context.expr(condition), (*branch.body,), (*piece.body,), True
-            )
-            piece.body = [choice]
-            piece.include(branch)
+        for given, variant in reversed(plan.specializations):
+            condition = self._context.expr(given)
+            known = (*facts, *facts_if(condition))
+            special = self._member(member.func, member.index, variant, region, window, path, known)
+            branch = self._specialized(special, region, window, path, known)
+            piece.body = [If(origin, condition, (*branch.body,), (*piece.body,), True)]
+            piece.touched = either(condition, branch.touched, piece.touched)
+            merge(piece.hoisted, branch.hoisted)
         return piece
 
     def _stages(self, members: list[Member], path: Path) -> Piece:

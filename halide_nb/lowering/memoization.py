@@ -67,7 +67,7 @@ def _bits(value: Expr) -> Expr:
 def _dependencies(context: Context, func: FuncPlan) -> list[Expr]:
     """The arguments that a Func's values depend on, or what `memoize_tag` puts in their place."""
     symbols = context.symbols
-    arguments = {*symbols.parameters, *(v for a in symbols.arguments for v in a.fields.values())}
+    arguments = symbols.uniform()
     found: dict[Expr, None] = {}
     arrays = [func.function.array]
 

@@ -4,6 +4,7 @@ if stride == 1:                 if stride == 1:
     f[x * stride] = ...   =>        f[x] = ...
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from halide_nb.algebra import simplify as s
@@ -19,19 +20,29 @@ def assume_specializations(body: st.Body, options: Options) -> st.Body:
     def assume(stmt: st.Stmt) -> st.Body:
         if not (isinstance(stmt, st.If) and stmt.is_specialization):
             return (stmt,)
-        then = _given(stmt.then, s.operands(Op.AND, stmt.condition))
-        otherwise = _given(stmt.otherwise, [*map(s.not_, s.operands(Op.OR, stmt.condition))])
+        then = substitute(stmt.then, assuming(facts_if(stmt.condition)))
+        otherwise = substitute(stmt.otherwise, assuming(facts_unless(stmt.condition)))
         return substitute((replace(stmt, then=then, otherwise=otherwise),), st.unchanged)
 
     return st.transform(body, assume)
 
 
-def _given(body: st.Body, facts: list[Expr]) -> st.Body:
+def facts_if(condition: Expr) -> list[Expr]:
+    return s.operands(Op.AND, condition)
+
+
+def facts_unless(condition: Expr) -> list[Expr]:
+    return [*map(s.not_, s.operands(Op.OR, condition))]
+
+
+def assuming(facts: Iterable[Expr]) -> st.OnExpr:
+    """Simplifies an expression for a place where these conditions hold."""
     known: dict[Expr, Expr] = {}
     for fact in facts:
-        known[fact], known[s.not_(fact)] = TRUE, FALSE
+        if type(fact) is not Const:
+            known[fact], known[s.not_(fact)] = TRUE, FALSE
         if type(fact) is Apply and fact.op is Op.EQ:
             var, value = fact.args
             if isinstance(var, Var) and type(value) is Const and var.type.is_integer:
                 known[var] = value
-    return substitute(body, lambda expr: rewrite(expr, s.resimplify, known))
+    return (lambda expr: rewrite(expr, s.resimplify, known)) if known else st.unchanged

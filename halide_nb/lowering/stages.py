@@ -12,7 +12,7 @@ from halide_nb.algebra.solve import as_at_most_zero, solve
 from halide_nb.errors import HalideError
 from halide_nb.ir.expr import READS_MEMORY, Apply, Array, Buffer, Expr, Load, Var, load
 from halide_nb.ir.ops import Op
-from halide_nb.ir.traversal import postorder
+from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.lowering.expansion import expose_bounds
 from halide_nb.lowering.inlining import Inliner
 from halide_nb.lowering.symbols import Symbols
@@ -101,6 +101,7 @@ class Stages:
         self._symbols, self._inliner, self._tracer = symbols, inliner, tracer
         self._stages: dict[tuple[Array, Definition], Stage] = {}
         self._exposed: dict[Expr, Expr] = {}
+        self._peeked: dict[Expr, Expr] = {}
         self._trusting = Bounds({}, self._value_bounds)
         self._wary = Bounds({}, _distrust_floats)
         self._values: dict[Buffer, Interval] = {}
@@ -178,11 +179,26 @@ class Stages:
             return coordinate
         exposed = expose_bounds(coordinate, self._exposed)
         hoped, sure = self._trusting(exposed), self._wary(exposed)
+        if None in hoped and (peeked := self._with_peeks(coordinate)) is not coordinate:
+            return self._confine(peeked)
         if hoped.max is not None and hoped.max is not sure.max:
             coordinate = s.minimum(coordinate, hoped.max)
         if hoped.min is not None and hoped.min is not sure.min:
             coordinate = s.maximum(coordinate, hoped.min)
         return coordinate
+
+    def _with_peeks(self, coordinate: Expr) -> Expr:
+        """Take an input's element as known, if its own coordinates are the same everywhere."""
+        symbols = self._symbols
+
+        def peek(node: Expr, args: tuple[Expr, ...]) -> Expr:
+            node = s.resimplify(node, args)
+            if type(node) is not Load or symbols.arrays[node.buffer] in symbols.funcs:
+                return node
+            is_fixed = all(not arg.traits and arg.free <= symbols.uniform() for arg in args)
+            return symbols.peek(node) if is_fixed else node
+
+        return rewrite(coordinate, peek, self._peeked, lambda node: node.traits & READS_MEMORY)
 
     def _value_bounds(self, node: Expr) -> Interval | None:
         """The bounds of a pure Func's definition, for a load of it."""

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 from halide_nb.algebra.intervals import Box, Span
 from halide_nb.algebra.linear import offset
+from halide_nb.algebra.ranges import range_of
 from halide_nb.algebra.simplify import add
-from halide_nb.ir.expr import Array, Buffer, Expr, Field, Param, Var, const, shape
+from halide_nb.ir.expr import Array, Buffer, Expr, Field, Param, Range, Var, const, shape
 from halide_nb.ir.stmt import Dimension
 from halide_nb.ir.types import HANDLE, I32, U8
 from halide_nb.program.algorithm import Data, Image
@@ -51,6 +52,8 @@ class Symbols:
         self.parameters: list[Var] = []
         # What each Param and Shape of the algorithm becomes.
         self.values: dict[Expr, Expr] = {}
+        # The elements of inputs that bounds or conditions depend on. The entry point reads them.
+        self.peeks: dict[Expr, Var] = {}
         # Different for each compiled pipeline, although they may share code.
         self.identity = Var("pipeline", HANDLE)
         self.funcs = {func.function.array: func for func in plan.stored}
@@ -65,7 +68,7 @@ class Symbols:
                 self.buffers[item.array] = (Buffer(self.name(item.array), item.type),)
                 self._add_arguments(item.array, item.dimensions, is_output=False, data=item.data)
             else:
-                self.values[item] = symbol = Var(self.name(item), item.type)
+                self.values[item] = symbol = Var(self.name(item), item.type, _range(plan, item))
                 self.parameters.append(symbol)
         for array in plan.outputs:
             self._add_arguments(array, len(self.funcs[array].function.vars), is_output=True)
@@ -73,6 +76,15 @@ class Symbols:
 
     def name(self, item: Array | Param) -> str:
         return self._names.get(item, item.name)
+
+    def peek(self, element: Expr) -> Var:
+        """A variable for the load of an input at `uniform` coordinates."""
+        return self.peeks.setdefault(element, Var(str(element), element.type))
+
+    def uniform(self) -> set[Var]:
+        """The variables that keep one value throughout a call."""
+        fields = (var for argument in self.arguments for var in argument.fields.values())
+        return {*self.parameters, *fields, *self.peeks.values()}
 
     def _add_arguments(
         self, array: Array, dimensions: int, is_output: bool, data: Data | None = None
@@ -93,6 +105,16 @@ class Symbols:
             self.arguments.append(
                 BufferArgument(array, descriptor, buffer, fields, assumed, is_output)
             )
+
+
+def _range(plan: Plan, param: Param) -> Range | None:
+    """The constant ends of an integer's `set_range`, which the entry point checks first of all."""
+    limits = plan.param_limits.get(param)
+    if limits is None or not param.type.is_integer:
+        return None
+    low = range_of(limits.lowest)[0] if limits.lowest else param.type.lowest
+    high = range_of(limits.highest)[1] if limits.highest else param.type.highest
+    return (low, high) if low <= high else None
 
 
 def _field_var(buffer: Buffer, field: Field, dimension: int) -> Var:

@@ -217,7 +217,7 @@ def _specialize(stage: StagePlan, condition: Expr, it: d.StageDirective) -> Stag
     what = f"The condition that specializes {name}"
     if not condition.type.is_bool:
         raise refusal(f"{what} must be a bool, not a {condition.type}.", it.source)
-    require_uniform(condition, what, it.source)
+    require_uniform(condition, what, it.source, may_read=True)
     if stage.failure is not None:
         raise refusal(f"{name} cannot be specialized after specialize_fail.", it.source)
     branch = condition, replace(stage, specializations=())

@@ -6,10 +6,10 @@ from halide_nb.program.diagnostics import refusal
 from halide_nb.program.naming import plain_name
 
 
-def require_uniform(value: Expr, what: str, source: Source | None) -> None:
+def require_uniform(value: Expr, what: str, source: Source | None, may_read: bool = False) -> None:
     """Refuse a value that is not known as soon as the pipeline has its arguments."""
     varying = [plain_name(v.name) for v in value.free if not isinstance(v, Param | Shape)]
-    if varying or value.traits & READS_MEMORY:
+    if varying or (value.traits & READS_MEMORY and not may_read):
         cause = f"depends on {min(varying)}" if varying else "reads a Func or an image"
         raise refusal(f"{what} {cause}, but may use only Params and the shapes of buffers.", source)
 
