@@ -12,7 +12,7 @@ from halide_nb.ir import expr as ex
 from halide_nb.ir.expr import ZERO, Apply, Buffer, Expr, Load, MaskedLoad
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import Store, StoreMode
-from halide_nb.ir.types import BOOL, I64, Type, TypeCode
+from halide_nb.ir.types import BOOL, I64, Type, TypeCode, make_type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.updates import as_update
 
@@ -23,10 +23,17 @@ _ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
 _LINE_BYTES = 64
 
 
+def _is_pairs(index: Expr) -> bool:
+    return type(index) is Apply and index.op is Op.PAIRS
+
+
 def _parts(index: Expr) -> tuple[Expr, Expr | None]:
     """An index as a scalar, plus a vector of offsets unless it is a scalar or dense."""
     if index.type.lanes == 1:
         return index, None
+    if _is_pairs(index):
+        base, offsets = _parts(index.args[0])
+        return base, offsets or vectors.ramp(ex.const(base.type, 0), 1, index.args[0].type.lanes)
     if ramp := vectors.as_ramp(index):
         is_dense = vectors.constant_stride(index) == 1
         start = ex.const(ramp[0].type, 0)
@@ -75,13 +82,16 @@ def _locate(values: Values, buffer: Buffer, index: Expr) -> tuple[Value, bool]:
     return values.builder.pure(instruction, pointer, steps), True
 
 
-def _masked_call(kind: str, type_: Type, pointer: Value, is_scattered: bool) -> tuple[str, str]:
+def _masked_call(
+    kind: str, type_: Type, pointer: Value, is_scattered: bool, alignment: int
+) -> tuple[str, str]:
     """An intrinsic's name, and its pointer argument."""
     lanes = type_.lanes
     pointers, overload = (f"<{lanes} x ptr>", f"v{lanes}p0") if is_scattered else ("ptr", "p0")
+    name = {"load": "gather", "store": "scatter"}[kind] if is_scattered else kind
     return (
-        f"@llvm.masked.{kind}.{suffix(type_)}.{overload}",
-        f"{pointers} {pointer}, i32 {type_.bytes}",
+        f"@llvm.masked.{name}.{suffix(type_)}.{overload}",
+        f"{pointers} {pointer}, i32 {alignment}",
     )
 
 
@@ -102,12 +112,15 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
         pointer = builder.pure(f"select i1 {wanted}, ptr {pointer}, ptr {spare}", wanted, pointer)
         mask = None
     if mask or is_scattered:
-        function, where = _masked_call(
-            "gather" if is_scattered else "load", type_, pointer, is_scattered
-        )
-        lanes, active = _mask(values, mask, type_.lanes)
-        call = f"call {name} {function}({where}, {lanes}, {name} zeroinitializer)"
+        unit = type_
+        if _is_pairs(node.args[0]):
+            unit = make_type(TypeCode.UINT, type_.bits * 2, type_.lanes // 2)
+        function, where = _masked_call("load", unit, pointer, is_scattered, type_.bytes)
+        lanes, active = _mask(values, mask, unit.lanes)
+        call = f"call {type_name(unit)} {function}({where}, {lanes}, {type_name(unit)} zeroinitializer)"
         value = builder.read(buffer, call, pointer, active)
+        if unit is not type_:
+            value = values.math(unit).convert("bitcast", value, type_)
     else:
         if buffer in values.streamed:
             # x86 has a non-temporal load only for aligned vectors, but can prefetch for any. LLVM
@@ -135,9 +148,7 @@ def store(values: Values, stmt: Store) -> None:
         _update_atomically(values, stmt, pointer)
     elif stmt.mask or is_scattered:
         value = f"{type_name(type_)} {stored_form(values, stmt.value)}"
-        function, where = _masked_call(
-            "scatter" if is_scattered else "store", type_, pointer, is_scattered
-        )
+        function, where = _masked_call("store", type_, pointer, is_scattered, type_.bytes)
         builder.do(
             f"call void {function}({value}, {where}, {_mask(values, stmt.mask, type_.lanes)[0]})"
         )

@@ -106,6 +106,7 @@ class Op(IntEnum):
     PAD_ROW = auto()  # (extent, elements in a cache line): a stride that suits the cache
     ADDRESS_OF = auto()  # (text): of the symbol of that name
     RAMP = auto()  # (scalar base, scalar stride)
+    PAIRS = auto()  # (vector) to one twice as long: each lane, and then that lane plus one
     BROADCAST = auto()  # (scalar)
     VECTOR_REDUCE_ADD = auto()  # (vector) to a scalar
     VECTOR_REDUCE_MUL = auto()

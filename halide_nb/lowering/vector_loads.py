@@ -5,16 +5,22 @@
     f[2 * x]                two dense loads and a shuffle
     f[x / 2]                half-width dense loads, interleaved
     f[clamp(x, lo, hi)]     a masked dense load, blended with the two edge values
+    f[i[x]], f[i[x] + 1]    one gather of pairs
 
 None reads an element outside the span of those that the scalar loop reads.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
+
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import int_value, is_index, join, offset, split
+from halide_nb.algebra.linear import int_value, is_index, join, offset, split, without_constant
 from halide_nb.ir.expr import (
+    READS_MEMORY,
     Apply,
     Buffer,
     Expr,
+    Load,
     Var,
     apply,
     const,
@@ -37,6 +43,7 @@ from halide_nb.lowering.vectors import (
 
 _WIDEST_SHUFFLED_STRIDE = 4
 _LONGEST_PERIOD = 8
+_PAIRED_BITS = (8, 16, 32)
 
 
 def load_vector(
@@ -56,6 +63,29 @@ def load_vector(
         if mask is None and (loaded := _load_periodic(buffer, scalar, lane, lanes)):
             return loaded
     return load(buffer, (vector,)) if mask is None else masked_load(buffer, vector, mask)
+
+
+def adjacent_gathers(expr: Expr, varies: Callable[[Expr], bool]) -> dict[Expr, tuple[Load, int]]:
+    """Gathers of neighbouring elements, as in interpolation: the first of each pair, and which."""
+    rows: dict[tuple[Buffer, Expr], dict[int, Load]] = defaultdict(dict)
+    for node in postorder((expr,), enter=lambda node: node.traits & READS_MEMORY):
+        if type(node) is Load and node.args[0].traits == READS_MEMORY and varies(node):
+            base, shift = without_constant(node.args[0])
+            if node.type.bits in _PAIRED_BITS:
+                rows[node.buffer, base][shift] = node
+    paired: dict[Expr, tuple[Load, int]] = {}
+    for row in rows.values():
+        for shift, first in sorted(row.items()):
+            if first not in paired and shift + 1 in row:
+                paired[first], paired[row[shift + 1]] = (first, 0), (first, 1)
+    return paired
+
+
+def load_of_pair(buffer: Buffer, first: Expr, which: int) -> Expr:
+    """`first` is the vector of the pairs' first indices."""
+    lanes = 2 * first.type.lanes
+    pairs = load(buffer, (apply(Op.PAIRS, first.type.with_lanes(lanes), (first,)),))
+    return shuffle((pairs,), tuple(range(which, lanes, 2)))
 
 
 def _load_ramp(buffer: Buffer, base: Expr, stride: int, lanes: int) -> Expr:

@@ -41,7 +41,7 @@ from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
 from halide_nb.lowering.unrolling import trip_count
 from halide_nb.lowering.updates import REDUCTIONS, as_update
-from halide_nb.lowering.vector_loads import load_vector, phases_of
+from halide_nb.lowering.vector_loads import adjacent_gathers, load_of_pair, load_vector, phases_of
 
 _COLLIDING = (st.StoreMode.ORDERED, st.StoreMode.ATOMIC)
 
@@ -116,6 +116,7 @@ class _Widener:
         self._lane, self._lanes, self._mask = lane, lanes, mask
         self._lets = lets | {lane: vectors.ramp(const(I32, 0), 1, lanes)}
         self._memo = dict(self._lets)
+        self._paired: dict[Expr, tuple[Load, int]] = {}
 
     def body(self, body: st.Body) -> st.Body:
         return tuple(result for stmt in body for result in self._statement(stmt))
@@ -125,6 +126,8 @@ class _Widener:
 
     def _expr(self, expr: Expr) -> Expr:
         """A scalar, if it is the same in every lane."""
+        if self._mask is None:
+            self._paired = adjacent_gathers(expr, self._varies)
         return rewrite(expr, self._widen, self._memo, self._enter)
 
     def _enter(self, node: Expr) -> bool:
@@ -165,6 +168,10 @@ class _Widener:
 
     def _widen(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
         lanes = self._lanes
+        if node in self._paired:
+            first, which = self._paired[node]
+            index = rewrite(first.args[0], self._widen, self._memo, self._enter)
+            return load_of_pair(first.buffer, index, which)
         if type(node) is Load:
             (index,) = node.args
             scalar = index if self._is_plain(index) else None

@@ -101,6 +101,19 @@ def test_a_select_on_parity_computes_each_side_in_its_own_lanes():
     assert "x8(3)" in stmt(f, [src])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+def test_neighbours_in_a_table_are_gathered_together(dtype):
+    values = (DATA[:258] % 50).astype(dtype)
+    table, src, f = hl.Buffer(values), image(), hl.Func("f")
+    at = hl.clamp(src[x], 0, 255)
+    f[x] = hl.i32(table[at] + table[at + 1] * 2 - table[at + 2] / 50)
+    f.vectorize(x, 16)
+    i = np.minimum(DATA[:40], 255)
+    last = values[i + 2] / 50 if values.dtype.kind == "f" else 0
+    assert_array_equal(call(f, src, DATA, 40), (values[i] + values[i + 1] * 2 - last).astype(int))
+    assert ("pairs(" in stmt(f, [src])) == (dtype is not np.float64)
+
+
 def test_a_reduction_accumulates_in_a_register():
     src, f = image(2), hl.Func("f")
     r = hl.RDom([(0, src.height())])
