@@ -1,17 +1,18 @@
 """Runs a Func's definitions, in as few steps as keep their meaning.
 
-An update visits its domain in order. It is vectorised in three ways that cannot change its result:
+An update visits its domain in order. It is vectorised in four ways that cannot change its result:
 over variables whose points never meet, over steps that only accumulate into or overwrite the Func,
-and over runs of steps that turn out to change nothing, as in a search for a maximum.
+over the diagonals of a recurrence in two dimensions, and over runs of steps that turn out to change
+nothing, as in a search for a maximum.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from halide_nb.ir.expr import Apply, Call, Expr, Var, call
+from halide_nb.ir.expr import Apply, Call, Const, Expr, Var, call
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.program.algorithm import Definition, Function
@@ -90,18 +91,24 @@ class Update:
                 independent[arg] = spans.pop(arg)
         stores = lanes(definition)
         accumulation = self._accumulation() if len(stores) == 1 else None
+        slope = self._slope(list(spans), own_reads)
+        plain = [None] * len(self._storage)
         for tile in tiles(tuple(independent.values()), _TILE):
             steps = _Steps(dict(zip(independent, tile, strict=True)), spans)
             is_narrow = volume(tile) < _WIDE
             if accumulation is not None and steps.count > 1 and is_narrow:
                 terms, combiners = accumulation
                 for start in range(0, steps.count, steps.most):
-                    stop = min(start + steps.most, steps.count)
-                    yield from self._run(steps, start, stop, [(definition.args, terms)], combiners)
+                    batch = np.arange(start, min(start + steps.most, steps.count))
+                    yield from self._run(steps, batch, [(definition.args, terms)], combiners)
+                continue
+            if slope is not None and steps.count and is_narrow:
+                for batch in steps.diagonals(slope):
+                    yield from self._run(steps, batch, stores, plain)
                 continue
             done = 0
             while done < steps.count:
-                yield from self._run(steps, done, done + 1, stores, [None] * len(self._storage))
+                yield from self._run(steps, np.array([done]), stores, plain)
                 done += 1
                 if steps.count > _LONG and is_narrow and done % _PATIENCE == 0:
                     done = yield from self._skip_idle(steps, done, stores)
@@ -109,6 +116,19 @@ class Update:
     def _own_reads(self, *roots: Expr) -> list[Call]:
         array = self._function.array
         return [node for node in postorder(roots) if isinstance(node, Call) and node.array is array]
+
+    def _slope(self, ordered: list[Var], own_reads: list[Call]) -> int | None:
+        """For `f[r.x, r.y]` from fixed neighbours: a k for which equal r.x + k * r.y never meet.
+
+        Any neighbour is then on an earlier diagonal just if it is at an earlier step.
+        """
+        args = self._definition.args
+        if len(ordered) != 2 or not all(var in args for var in ordered):
+            return None
+        inner, outer = (
+            [_distance(read.args[args.index(var)], var) for read in own_reads] for var in ordered
+        )
+        return None if math.inf in inner + outer else int(max(inner, default=0)) + 1
 
     def _accumulation(self) -> tuple[tuple[Expr, ...], list[np.ufunc | None]] | None:
         """What is combined into each component and how, if nothing else reads the Func."""
@@ -152,17 +172,16 @@ class Update:
     def _run(
         self,
         steps: "_Steps",
-        start: int,
-        stop: int,
+        batch: Values,
         stores: Sequence[_Store],
         combiners: Sequence[np.ufunc | None],
     ) -> Task[None]:
         writes = []
         for store in stores:
-            writes.append((yield from self._evaluate(steps.scope(start, stop), store)))
+            writes.append((yield from self._evaluate(steps.scope(batch), store)))
         for offsets, mask, values in writes:
             for storage, value, combiner in zip(self._storage, values, combiners, strict=True):
-                storage.write(offsets, value, mask, (stop - start, *steps.shape), combiner)
+                storage.write(offsets, value, mask, (len(batch), *steps.shape), combiner)
 
     def _skip_idle(self, steps: "_Steps", start: int, stores: Sequence[_Store]) -> Task[int]:
         """The first step from `start` on that may change the Func."""
@@ -170,8 +189,9 @@ class Update:
         while start < steps.count:
             stop = min(start + min(window, steps.most), steps.count)
             changes = np.zeros((stop - start, *steps.shape), np.bool_)
+            scope = steps.scope(np.arange(start, stop))
             for store in stores:
-                offsets, mask, values = yield from self._evaluate(steps.scope(start, stop), store)
+                offsets, mask, values = yield from self._evaluate(scope, store)
                 for storage, new in zip(self._storage, values, strict=True):
                     old = storage.read(offsets)
                     if old.faults is not None or new.faults is not None:
@@ -185,6 +205,14 @@ class Update:
         return start
 
 
+def _distance(coordinate: Expr, var: Var) -> float:
+    """How far it is from the variable, if that is a constant, and otherwise infinity."""
+    if isinstance(coordinate, Apply) and coordinate.op in _SUMS:
+        base, offset = coordinate.args
+        return abs(offset.value) if base is var and isinstance(offset, Const) else math.inf
+    return 0 if coordinate is var else math.inf
+
+
 class _Steps:
     """The ordered steps of an update, each of which covers a box of independent variables."""
 
@@ -196,10 +224,19 @@ class _Steps:
         self.count = volume(tuple(ordered.values()))
         self.most = max(1, _TILE // volume(box))
 
-    def scope(self, start: int, stop: int) -> dict[Var, Values]:
-        """The variables' values, with the steps along the first axis."""
+    def diagonals(self, slope: int) -> Iterator[Values]:
+        """For two ordered variables, the steps of each `inner + slope * outer` in turn."""
+        width, height = map(len, self._ordered.values())
+        rows = np.arange(height)
+        for diagonal in range(width + slope * (height - 1)):
+            columns = diagonal - slope * rows
+            if (batch := (columns + width * rows)[(columns >= 0) & (columns < width)]).size:
+                yield batch
+
+    def scope(self, batch: Values) -> dict[Var, Values]:
+        """The variables' values, with a batch of steps along the first axis."""
         scope = dict(self._scope)
-        rest = np.arange(start, stop).reshape((-1,) + (1,) * len(self.shape))
+        rest = batch.reshape((-1,) + (1,) * len(self.shape))
         for var, span in self._ordered.items():
             rest, offset = np.divmod(rest, len(span))
             scope[var] = (offset + span.start).astype(np.int32)

@@ -113,6 +113,17 @@ def test_a_recurrence_in_two_directions():
     assert_array_equal(run(f, (0, 6), (5, 1)), [[1, 6, 21, 56, 126, 252]])
 
 
+def test_a_recurrence_sees_new_values_behind_it_and_old_ones_ahead():
+    neighbours = [(-1, 0), (2, -1), (-2, 1), (1, 0), (0, -2)]
+    r, f = hl.RDom([(2, 7), (2, 5)]), define((x, y), x * x + y)
+    f[r.x, r.y] = sum(k * f[r.x + i, r.y + j] for k, (i, j) in enumerate(neighbours, 1)) % 101
+    expected = np.add.outer(np.arange(9), np.arange(11) ** 2)
+    for row, column in np.ndindex(5, 7):
+        near = [expected[row + 2 + j, column + 2 + i] for i, j in neighbours]
+        expected[row + 2, column + 2] = np.dot(near, range(1, 6)) % 101
+    assert_array_equal(run(f, (0, 11), (0, 9)), expected)
+
+
 def test_a_tuple_is_evaluated_before_any_of_it_is_stored():
     r, f = hl.RDom([(0, 10)]), define(x, (x, x + 1))
     f[x] = (f[x][1], f[x][0] + f[x][1] + 0 * r.x)
