@@ -7,7 +7,7 @@ or a chain of updates that each wait for the last. The statements share that tim
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from operator import add
 
@@ -20,14 +20,14 @@ from halide_nb.ir.origin import StatementId
 from halide_nb.runtime.units import Unit
 
 # What a core gets through in a cycle.
-_INSTRUCTIONS, _INTEGER, _LOADS, _STORES = 6.0, 4.0, 2.0, 1.0
-_VECTOR_PER_MULTIPLY_ADD = 1.75
-_CYCLES_PER_GATHERED_LANE = 1.0
+_INSTRUCTIONS, _INTEGER, _LOADS, _STORES = 4.5, 4.0, 1.75, 1.0
+_VECTOR_PER_MULTIPLY_ADD = 2.5
+_CYCLES_PER_GATHERED_LANE = 0.5
 _FLOAT_LATENCY = 4.0
 _WINDOW = 300.0  # the instructions in flight, within which separate chains overlap
 _LOOP_EXIT_CYCLES = 15.0  # mispredicted, once a loop is too long for its history to be remembered
 _REMEMBERED_ITERATIONS = 64.0
-_SHARPNESS = 3.0  # of the maximum over resources, which never overlap perfectly
+_SHARPNESS = 3.5  # of the maximum over resources, which never overlap perfectly
 
 
 def overlapped(*times: float, sharpness: float) -> float:
@@ -55,6 +55,12 @@ def charge_instructions(
                 shares[statement] = Demand(*map(add, shares.get(statement, Demand()), total))
         if shares:
             _charge(shares, own, iterations, loop in edges, machine)
+
+
+def gather_seconds(statement: Statement, machine: Machine) -> float:
+    """The part of a statement's time that goes on moving lanes one by one."""
+    cycles = statement.demand.gathered * _CYCLES_PER_GATHERED_LANE
+    return cycles / (machine.hertz * statement.speedup(machine.cores))
 
 
 def _counterpart(
@@ -129,10 +135,12 @@ def _charge(
 def _recurrence(loop: Statement) -> float:
     """The cycles that an iteration waits for the last one's update of the same place."""
     assert isinstance(loop.stmt, st.For)
-    chains: Counter[object] = Counter()
+    chains: dict[object, float] = defaultdict(float)
     for stmt in _steady_body(loop) or loop.stmt.body:
-        if isinstance(stmt, st.Store) and stmt.buffer in stmt.value.free:
-            if loop.stmt.var not in stmt.coordinates[0].free:
-                latency = _FLOAT_LATENCY if stmt.value.type.is_float else 1
-                chains[stmt.buffer, stmt.coordinates] += int(latency)
+        if not isinstance(stmt, st.Store) or loop.stmt.var in stmt.coordinates[0].free:
+            continue
+        if stmt.buffer in stmt.value.free:
+            chains[stmt.buffer, stmt.coordinates] += (
+                _FLOAT_LATENCY if stmt.value.type.is_float else 1
+            )
     return max(chains.values(), default=0)

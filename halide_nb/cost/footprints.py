@@ -48,7 +48,7 @@ class Reach(NamedTuple):
 
     def span(self, depth: int) -> int:
         """How many coordinates the loops from this depth inwards range over."""
-        return min(1 + self.spread + sum(self.moves[depth:]), self.extent)
+        return 1 + self.spread + sum(self.moves[depth:])
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def _footprint(reaches: list[Reach], size: int, extents: list[float], depth: int
     """`reaches` are in the order of their strides."""
     length, stretches = 1.0, 1.0
     for reach in reaches:
-        span, visited = reach.span(depth), float(reach.taps)
+        span, visited = min(reach.span(depth), reach.extent), float(reach.taps)
         for move, extent in zip(reach.moves[depth:], extents[depth:], strict=True):
             if move or reach.depends_on_data:
                 visited *= max(extent, 1)

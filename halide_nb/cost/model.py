@@ -24,10 +24,10 @@ from halide_nb.ir.origin import StatementId
 
 _ENTRY_CYCLES = 10.0  # for each statement of the entry point
 _DISPATCH_SECONDS = 1e-6  # to start a parallel loop and wait for its end
-_TASK_SECONDS = 30e-9
+_TASK_SECONDS = 15e-9
 # The wait for a line that was not prefetched, given that several are awaited at once.
-_PRIVATE_MISS_CYCLES, _SHARED_MISS_CYCLES = 1.0, 10.0
-_SHARPNESS = 1.5  # of the maximum of a statement's instructions and its traffic
+_PRIVATE_MISS_CYCLES, _SHARED_MISS_CYCLES = 1.0, 15.0
+_SHARPNESS = 2.0  # of the maximum of a statement's instructions and its traffic
 
 
 @dataclass(frozen=True)

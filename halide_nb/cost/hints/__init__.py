@@ -1,0 +1,74 @@
+"""Name the waste in a schedule, and offer an edit of its text that removes it.
+
+vectors       scalar loops, gathers, spills, and bounds and strides that were left unstated
+tasks         too few or too many parallel tasks
+recomputation Funcs computed again and again, stored or inlined, and windows that do not slide
+storage       allocation in inner loops, storage that does not fold, distant initialisation
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from halide_nb.cost.hints import recomputation, storage, tasks, vectors
+from halide_nb.cost.hints.edits import Edit
+from halide_nb.cost.hints.evidence import Evidence
+from halide_nb.cost.model import Prediction
+from halide_nb.ir.origin import StatementId
+from halide_nb.program.algorithm import Algorithm
+from halide_nb.program.schedule import Schedule
+
+__all__ = ["Edit", "Hint", "find_hints"]
+
+_MOST_HINTS = 6
+_RULES = (
+    vectors.scalar_loops,
+    vectors.gathers,
+    vectors.spills,
+    vectors.unstated_bounds,
+    tasks.too_few,
+    tasks.too_many,
+    recomputation.stored_funcs,
+    recomputation.inlined_funcs,
+    storage.inner_allocations,
+    storage.failed_folds,
+    storage.distant_initialisations,
+)
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Some waste, where it is, and perhaps a legal edit against it."""
+
+    kind: str
+    title: str
+    detail: str
+    statement: StatementId
+    func: str
+    share: float
+    """The part of the predicted time that is at stake."""
+    fix: Edit | None
+
+
+def find_hints(
+    prediction: Prediction, algorithm: Algorithm, schedule: Schedule, file: str | None = None
+) -> tuple[Hint, ...]:
+    """The few that matter most, largest first, for the schedule that was compiled.
+
+    `file` is the name under which the schedule's text ran. Without it, edits only add lines.
+    """
+    evidence = Evidence(prediction, algorithm, schedule, file)
+    found = [f for rule in _RULES for f in rule(evidence) if evidence.matters(f.seconds)]
+    found.sort(key=lambda finding: -finding.seconds)
+    return tuple(
+        Hint(
+            finding.kind,
+            finding.title,
+            finding.detail,
+            finding.statement.id,
+            evidence.name(finding.func),
+            min(finding.seconds / prediction.seconds, 1.0),
+            next(filter(None, (fix.edit() for fix in finding.fixes)), None),
+        )
+        for finding in found[:_MOST_HINTS]
+    )

@@ -1,0 +1,223 @@
+"""Waste in the innermost loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from halide_nb.algebra.linear import int_value
+from halide_nb.cost.core import gather_seconds
+from halide_nb.cost.footprints import Access
+from halide_nb.cost.hints.edits import Fix
+from halide_nb.cost.hints.evidence import Evidence, Finding, NestLoop, Stage, power_of_two_below
+from halide_nb.cost.notes import format_count
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import Expr, Field, Load, Var, named_var, shape
+from halide_nb.ir.kinds import LoopKind
+from halide_nb.ir.traversal import postorder
+from halide_nb.program import schedule as d
+
+_FEWEST_LANES = 4
+_WIDEST_SHUFFLED_STRIDE = 4
+_MOST_CHANNELS = 4
+_MOST_STACKED = 0.15  # of a loop's instructions
+_LIVE_VECTORS = 16  # what a fix leaves, so that there are registers for the operands too
+
+
+def scalar_loops(evidence: Evidence) -> Iterator[Finding]:
+    for stage in evidence.hot:
+        is_vector = any(loop.kind is LoopKind.Vectorized for loop in stage.site.loops)
+        if is_vector or any(reach.depends_on_data for reach in stage.written.dimensions):
+            continue
+        loops = _vectorizable(stage)
+        if not loops and stage.key[1]:
+            continue
+        natural = evidence.lanes(stage.written.buffer.element)
+        detail = f"It stores one value at a time, and a vector holds {natural}."
+        if not loops:
+            detail += " Its loops are too short for one: compute it in a loop further out."
+        fixes = [_vectorize(evidence, stage, loop, natural) for loop in loops]
+        title = f"{stage.name} is not vectorized"
+        yield Finding("scalar", title, detail, stage.hottest, stage.array, stage.seconds, fixes)
+
+
+def _vectorizable(stage: Stage) -> list[NestLoop]:
+    """The loops that step along the store, the densest first, or else one that sums into it."""
+    loops = [loop for loop in stage.own_loops if loop.extent >= _FEWEST_LANES]
+    stepping = [
+        loop
+        for reach in sorted(stage.written.dimensions, key=lambda reach: reach.stride)
+        for loop in reversed(loops)
+        if 0 < reach.moves[loop.depth] <= loop.extent and not loop.plan.axis.is_reduction
+    ]
+    is_total = not any(any(reach.moves) for reach in stage.written.dimensions)
+    return stepping or (loops[-1:] if is_total else [])
+
+
+def _vectorize(evidence: Evidence, stage: Stage, loop: NestLoop, natural: int) -> Fix:
+    lanes = min(natural, power_of_two_below(loop.extent))
+    fix = evidence.fix(f"Vectorize {loop.var.name} by {lanes}")
+    if loop.plan.axis.is_reduction:
+        return fix.atomic(stage.key).mark(stage.key, LoopKind.Vectorized, loop.var, lanes)
+    inner = [it.var for it in stage.plan.loops[stage.plan.loops.index(loop.plan) + 1 :]]
+    if not inner:
+        return fix.mark(stage.key, LoopKind.Vectorized, loop.var, lanes)
+    lane = fix.new_loop(f"{loop.var.name}_vector")
+    fix.split(stage.key, loop.var, loop.var, lane, lanes).reorder(stage.key, [lane, *inner[::-1]])
+    return fix.mark(stage.key, LoopKind.Vectorized, lane)
+
+
+def gathers(evidence: Evidence) -> Iterator[Finding]:
+    for stage in evidence.hot:
+        seconds = sum(gather_seconds(s, evidence.machine) for s in stage.statements)
+        lanes = next((it for it in stage.loops[::-1] if it.plan.kind is LoopKind.Vectorized), None)
+        if lanes and evidence.matters(seconds):
+            kind, title, detail, fixes = _explain_gather(evidence, stage, lanes)
+            yield Finding(kind, title, detail, stage.hottest, stage.array, seconds, fixes)
+
+
+def _explain_gather(
+    evidence: Evidence, stage: Stage, lanes: NestLoop
+) -> tuple[str, str, str, list[Fix]]:
+    title = f"{stage.name} moves its lanes one by one"
+    for access in sorted(stage.site.accesses, key=lambda access: not access.is_written):
+        array = evidence.arrays[access.buffer]
+        name, moving = evidence.name(array), _moving_dimensions(access, lanes)
+        if len(moving) != 1:
+            continue
+        reach = access.dimensions[moving[0]]
+        apart = round(reach.stride * reach.moves[lanes.depth] / max(lanes.extent - 1, 1))
+        is_passed = access.buffer in evidence.prediction.workload.buffers
+        is_stated = shape(array, Field.STRIDE, moving[0]) in evidence.plan.constraints
+        if is_passed and not is_stated and reach.stride <= _WIDEST_SHUFFLED_STRIDE:
+            detail = (
+                f"Its stride in dimension {moving[0]} is {reach.stride}, but the code must allow "
+                f"for any, so {stage.name} moves its lanes one by one."
+            )
+            fix = evidence.fix(f"Require a stride of {reach.stride}")
+            fix.set_stride(array, moving[0], reach.stride)
+            return "stride", f"The stride of {name} is not stated", detail, [fix]
+        if apart > _WIDEST_SHUFFLED_STRIDE:
+            detail = f"The lanes of a vector are {apart:,} elements apart in {name}."
+            return "gather", title, detail, list(_make_dense(evidence, stage, access, lanes))
+    for access in stage.site.accesses:
+        if any(reach.depends_on_data for reach in access.dimensions):
+            name = evidence.name(evidence.arrays[access.buffer])
+            detail = f"Its coordinates in {name} depend on data, which no schedule can make dense."
+            return "gather", title, detail, []
+    detail = "Its coordinates are not evenly spaced. Storing the Func that it reads may help."
+    return "gather", title, detail, []
+
+
+def _moving_dimensions(access: Access, loop: NestLoop) -> list[int]:
+    return [index for index, reach in enumerate(access.dimensions) if reach.moves[loop.depth]]
+
+
+def _make_dense(evidence: Evidence, stage: Stage, access: Access, lanes: NestLoop) -> Iterator[Fix]:
+    array, (moving,) = evidence.arrays[access.buffer], _moving_dimensions(access, lanes)
+    name = evidence.name(array)
+    if access.is_written:
+        dense = [it for it in _vectorizable(stage) if it is not lanes and it.extent >= lanes.extent]
+        for mark in stage.plan.applied if dense else ():
+            if isinstance(mark, d.SetLoopKind) and mark.kind is LoopKind.Vectorized and mark.factor:
+                label = f"Vectorize {dense[0].var.name} instead"
+                yield evidence.fix(label).set_loop(mark, dense[0].var)
+    elif access.buffer not in evidence.prediction.workload.buffers:
+        variables = evidence.funcs[array].function.vars
+        fix = evidence.fix(f"Store {name} along {variables[moving].name}")
+        yield fix.reorder_storage(array, _to_front(variables, moving))
+    elif array not in evidence.funcs:
+        fix = evidence.fix(f"Read a transposed copy of {name}")
+        copy, implicit = (
+            fix.wrapper(array),
+            [named_var(f"_{i}") for i in range(len(access.dimensions))],
+        )
+        yield fix.place(d.ComputeAt, copy, None).reorder_storage(copy, _to_front(implicit, moving))
+
+
+def _to_front(variables: Sequence[Var], index: int) -> list[Var]:
+    return [variables[index], *variables[:index], *variables[index + 1 :]]
+
+
+def spills(evidence: Evidence) -> Iterator[Finding]:
+    for stage in evidence.hot:
+        stores = [s for s in stage.statements if isinstance(s.stmt, st.Store) and s.runs]
+        stacked = sum(s.demand.stacked for s in stores)
+        part = stacked / max(sum(s.demand.instructions for s in stores), 1)
+        if part < _MOST_STACKED or _reads_stack_array(evidence, stage):
+            continue
+        title = f"{stage.name} runs out of registers"
+        detail = f"{part:.0%} of its instructions move vectors to and from the stack."
+        seconds, fixes = part * stage.seconds, _shrink(evidence, stage)
+        yield Finding("spill", title, detail, stage.hottest, stage.array, seconds, fixes)
+
+
+def _reads_stack_array(evidence: Evidence, stage: Stage) -> bool:
+    """Whether it has a fixed place in an array that stays in memory, which looks like a spill."""
+    hottest = stage.hottest
+    fixed = {buffer for buffer, index in _indices([hottest.stmt]) if not index.free}
+    nest = evidence.prediction.workload.compiled.units[hottest.id[0]].lowered
+    return bool(fixed) and any(b in fixed and i.free for b, i in _indices(list(st.walk(nest.body))))
+
+
+def _indices(body: list[st.Stmt]) -> Iterator[tuple[Expr, Expr]]:
+    yield from ((s.buffer, s.coordinates[0]) for s in body if isinstance(s, st.Store))
+    nodes = postorder(expr for stmt in body for expr in stmt.exprs())
+    yield from ((node.buffer, node.args[0]) for node in nodes if type(node) is Load)
+
+
+def _shrink(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
+    """Lower the factor behind the most copies of the body: a wide vector, or an unrolled loop."""
+    natural = evidence.lanes(stage.written.buffer.element)
+    vector = [it for it in stage.own_loops if it.plan.kind is LoopKind.Vectorized]
+    lanes = round(math.prod(loop.extent for loop in vector))
+    unrolled = [round(it.extent) for it in stage.own_loops if it.plan.kind is LoopKind.Unrolled]
+    # Each factor that could be the cause, with the number of copies that it makes.
+    copies = {lanes: lanes // natural} | {n * scale: n for n in unrolled for scale in (lanes, 1)}
+    live = max(lanes // natural, 1) * math.prod(unrolled)
+    owners = [stage, *(evidence.stages.get(loop.stage) for loop in stage.outer_loops[-1:])]
+    candidates = [
+        it for owner in owners if owner for it in owner.factors() if copies.get(it[2], 0) > 1
+    ]
+    for directive, index, factor in sorted(candidates, key=lambda it: -copies[it[2]]):
+        count = copies[factor]
+        # A reduction gains from many accumulators. Anything else needs but one copy.
+        kept = max(count * _LIVE_VECTORS // live, 1) if stage.plan.definition.domain else 1
+        if kept < count:
+            smaller = factor // count * kept
+            fix = evidence.fix(f"Lower the factor {factor} to {smaller}")
+            yield fix.set_factor(directive, index, smaller)
+
+
+def unstated_bounds(evidence: Evidence) -> Iterator[Finding]:
+    for stage in evidence.stages.values():
+        layout = evidence.prediction.workload.buffers.get(stage.written.buffer)
+        for loop in stage.own_loops if layout else ():
+            is_constant = int_value(loop.stmt.max) is not None
+            is_inner = evidence.counts.runs[loop.stmt] >= 100 * _MOST_CHANNELS
+            variables = stage.func.function.vars
+            if is_constant or not is_inner or stage.plan.roots.get(loop.var) is not loop.plan.axis:
+                continue
+            if layout and loop.var in variables and loop.extent <= _MOST_CHANNELS:
+                index = variables.index(loop.var)
+                if stage.func.dimensions[index].bound is None:
+                    yield from _unstated_bound(evidence, stage, loop, *layout[index][:2])
+
+
+def _unstated_bound(
+    evidence: Evidence, stage: Stage, loop: NestLoop, low: int, extent: int
+) -> Iterator[Finding]:
+    array = stage.array
+    name, var = evidence.name(array), loop.var
+    detail = (
+        f"Its loop runs {format_count(evidence.counts.runs[loop.stmt])} times, over only {extent} "
+        "values. With a constant extent it can be unrolled, and its iterations share their work."
+    )
+    fix = evidence.fix(f"Bound {var.name} to {extent} and unroll it")
+    fix.bound(array, var, low, extent).mark(stage.key, LoopKind.Unrolled, var)
+    title, seconds = (
+        f"The extent of {name}'s {var.name} is not stated",
+        evidence.subtree_seconds(loop.stmt),
+    )
+    for statement in evidence.prediction.lowered(loop.stmt)[:1]:
+        yield Finding("bound", title, detail, statement, array, seconds, [fix])
