@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from halide_nb.algebra.folding import euclidean_div, euclidean_mod
 from halide_nb.ir.expr import Apply, Const, Expr, Linear, Var
 from halide_nb.ir.ops import Op
-from halide_nb.ir.traversal import postorder
+from halide_nb.ir.traversal import postorder, rewrite
+from halide_nb.lowering.expansion import expand_node
 
 Values = Any
 """A number that holds at every point, or an array with one for each."""
@@ -115,6 +116,8 @@ class Points:
         if type(node) is Apply and node.type.lanes == 1:
             if node.op is Op.CAST:
                 return _cast(node, known[node.args[0]])
+            if node.op is Op.PAD_ROW:
+                return self[rewrite(node, expand_node, {arg: arg for arg in node.args})]
             if node.op is Op.NOT:
                 return known[node.args[0]] == 0 if node.type.is_bool else ~known[node.args[0]]
             if function := (_FLOAT if node.type.is_float else _INTEGER).get(node.op):

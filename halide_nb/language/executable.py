@@ -14,9 +14,11 @@ from halide_nb.language.debug_files import DebugFiles
 from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record, now
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.runtime.tracing import TraceEvent
-from halide_nb.target import Target
+from halide_nb.target import Target, TargetFeature
 
 if TYPE_CHECKING:
+    from halide_nb.runtime.call import NativeFunction
+    from halide_nb.runtime.compiler import CompiledPipeline
     from halide_nb.runtime.report import TraceCallback
 
 _changed_at = attrgetter("changed_at")
@@ -45,13 +47,14 @@ class Executable:
         callbacks = {name: record.callback for name, record in snapshot.callbacks().items()}
         paths = {record.array: record.debug_file for record in funcs if record.debug_file}
         self._debug_files = DebugFiles(algorithm, schedule, paths) if paths else None
-        self.function = compile_pipeline(
+        compiled = compile_pipeline(
             algorithm,
             self._debug_files.schedule if self._debug_files else schedule,
             target,
             [argument.identity for argument in self.arguments],
             externs={name: callback.address for name, callback in callbacks.items() if callback},
-        ).function
+        )
+        self.function = _function_of(compiled)
         self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]
         self.output_names = [
             function.array.name if len(function.types) == 1 else f"{function.array}.{index}"
@@ -167,6 +170,14 @@ class Executable:
             record, sides = self.arguments[index], needed[index] or ()
             assert isinstance(record, ImageRecord)
             record.buffer = buffer_for(record.type, sides, layout.allocate(record.type, sides))
+
+
+def _function_of(compiled: CompiledPipeline) -> NativeFunction:
+    if compiled.target.features_any_of([TargetFeature.Profile, TargetFeature.ProfileByTimer]):
+        from halide_nb.cost.profile import ProfiledFunction
+
+        return ProfiledFunction(compiled)
+    return compiled.function
 
 
 def _has_no_memory(value: object) -> bool:

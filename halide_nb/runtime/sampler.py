@@ -82,7 +82,7 @@ class _Module(NamedTuple):
 
 
 class Sampler:
-    """Calls of `function` within `with sampler.sampling():` are added to `tally`.
+    """Calls of `function` within `with sampler.sampling():` are counted in the Tally that it gives.
 
     `function` is the pipeline's own machine code, loaded again so that equal nests are apart.
     """
@@ -92,7 +92,6 @@ class Sampler:
         if host.os is not TargetOS.Linux:
             raise HalideError(f"The profiler needs Linux, and this machine is {host}.")
         self.function, addresses = compiled.load(shares_code=False)
-        self.tally = Tally()
         anchor = STANDALONE[0].__name__
         runtime = map_instructions(runtime_code().assembly, anchor, host)
         self._modules = [_Module(None, runtime_symbols()[anchor], runtime)]
@@ -102,7 +101,8 @@ class Sampler:
             self._modules.append(_Module(unit.number, address, instructions))
 
     @contextmanager
-    def sampling(self) -> Iterator[None]:
+    def sampling(self) -> Iterator[Tally]:
+        tally = Tally()
         # Only the pages that get written take up memory.
         samples = np.empty(_MOST_TICKS * min(get_num_threads() + 2, 64), _SAMPLE)
         start = native(sampling.halide_nb_start_sampling)
@@ -111,12 +111,12 @@ class Sampler:
             if problem := start(sampling.Sample(samples.ctypes.data), len(samples), _PERIOD):
                 raise HalideError(f"The pipeline cannot be profiled: {_REFUSALS[problem]}.")
             try:
-                yield
+                yield tally
             finally:
                 count = stop()
-        self._add(samples[:count])
+        self._add(samples[:count], tally)
 
-    def _add(self, samples: NDArray[Any]) -> None:
+    def _add(self, samples: NDArray[Any], tally: Tally) -> None:
         places = self._locate(samples)
         is_working = np.array([place != WAITING for place in places], bool)
         _, ticks, present = np.unique(samples["tick"], return_inverse=True, return_counts=True)
@@ -124,13 +124,13 @@ class Sampler:
         # Where the system had set a thread aside, the others' waiting is not the pipeline's doing.
         is_stalled = (working == 0) & (present[ticks] >= samples["timers"])
         shares = is_working / np.maximum(working, 1) + is_stalled / present[ticks]
-        self.tally.samples += len(samples)
+        tally.samples = len(samples)
         for place, weight, share in zip(
             places, samples["weight"].tolist(), shares.tolist(), strict=True
         ):
             if share:
-                self.tally.wall[place] += weight * share
-                self.tally.threads[place] += weight
+                tally.wall[place] += weight * share
+                tally.threads[place] += weight
 
     def _locate(self, samples: NDArray[Any]) -> list[Place]:
         """Each sample's own instruction, or failing that its nearest known caller."""

@@ -92,7 +92,7 @@ TRACE_ALL = frozenset({_F.TraceLoads, _F.TraceStores, _F.TraceRealizations})
 # The features, other than instructions, that the compiler acts on.
 IMPLEMENTED_OPTIONS = TRACE_ALL | {
     *(_F.JIT, _F.StrictFloat, _F.NoAsserts, _F.NoBoundsQuery, _F.LargeBuffers, _F.NoRuntime),
-    *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline),
+    *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline, _F.Profile, _F.ProfileByTimer),
 }
 
 

@@ -1,0 +1,1 @@
+"""For each architecture, the parts of its mnemonics and the rules that `instructions` applies."""
