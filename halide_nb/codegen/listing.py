@@ -25,7 +25,8 @@ def assembly_lines(assembly: str, prefix: str) -> Numbered:
             continue
         if text.startswith(".") and not text.endswith(":") and not _DATA.match(text):
             if location := _LOCATION.match(text):
-                statement = int(location[1])
+                # Spills and merged code have line 0, and go with what came before.
+                statement = int(location[1]) or statement
             elif section := _SECTION.match(text):
                 is_code = "text" in section[1]
             continue
