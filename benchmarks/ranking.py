@@ -23,7 +23,7 @@ from benchmarks.varied_schedules import draw
 from halide_nb.cost.model import predict
 from halide_nb.cost.workload import Workload
 from halide_nb.explorer.cell import Cell
-from halide_nb.explorer.timing import benchmark, time_once
+from halide_nb.explorer.timing import benchmark
 from halide_nb.generator.source import schedule_text
 from halide_nb.ir.stmt import Store
 from halide_nb.language.snapshot import identity_of, snapshot
@@ -55,7 +55,7 @@ class Trial:
 
     def measure(self):
         run = partial(self.workload.compiled.function, *self.arguments)
-        return benchmark(run, time_once(run)).best
+        return benchmark(run, []).best
 
 
 def trials(name, count, scale):
@@ -72,7 +72,7 @@ def trials(name, count, scale):
 
     def trial(text):
         with warnings.catch_warnings(action="ignore"):
-            schedule = Cell(text).schedule(algorithm, target)
+            schedule, _ = Cell(text).run(algorithm, target)
             compiled = compile_pipeline(algorithm, schedule, target, arguments)
         return Trial(text, Workload(compiled, values), values)
 

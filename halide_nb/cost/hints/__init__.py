@@ -11,14 +11,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from halide_nb.cost.hints import recomputation, storage, tasks, vectors
-from halide_nb.cost.hints.edits import Edit
+from halide_nb.cost.hints.edits import Edit, Script
 from halide_nb.cost.hints.evidence import Evidence
 from halide_nb.cost.model import Prediction
 from halide_nb.ir.origin import StatementId
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
 
-__all__ = ["Edit", "Hint", "find_hints"]
+__all__ = ["Edit", "Hint", "Script", "find_hints"]
 
 _MOST_HINTS = 6
 _RULES = (
@@ -51,13 +51,13 @@ class Hint:
 
 
 def find_hints(
-    prediction: Prediction, algorithm: Algorithm, schedule: Schedule, file: str | None = None
+    prediction: Prediction, algorithm: Algorithm, schedule: Schedule, script: Script | None = None
 ) -> tuple[Hint, ...]:
     """The few that matter most, largest first, for the schedule that was compiled.
 
-    `file` is the name under which the schedule's text ran. Without it, edits only add lines.
+    Without the `script` that made it, edits only add lines, and change no factor in place.
     """
-    evidence = Evidence(prediction, algorithm, schedule, file)
+    evidence = Evidence(prediction, algorithm, schedule, script)
     found = [f for rule in _RULES for f in rule(evidence) if evidence.matters(f.seconds)]
     found.sort(key=lambda finding: -finding.seconds)
     return tuple(

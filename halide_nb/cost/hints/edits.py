@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import itertools
-import linecache
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -32,8 +31,16 @@ _METHODS = {
 }
 
 
+class Script(NamedTuple):
+    """The text of a schedule, and the file and the first line that its directives' sources name."""
+
+    text: str
+    file: str
+    first_line: int = 1
+
+
 class Replacement(NamedTuple):
-    """New text for part of a line. Columns count UTF-8 bytes, as in Python's syntax trees."""
+    """New text for part of a line. Lines count from 0, and columns count UTF-8 bytes."""
 
     line: int
     start: int
@@ -49,13 +56,13 @@ class Edit:
     appended: tuple[str, ...] = ()
     replacement: Replacement | None = None
 
-    def apply(self, text: str, first_line: int = 1) -> str:
-        """The new text, from the one that was compiled and the number of its first line."""
+    def apply(self, text: str) -> str:
+        """The new text, from the one that was compiled."""
         lines = text.rstrip().split("\n") if text.strip() else []
         if change := self.replacement:
-            old = lines[change.line - first_line].encode()
+            old = lines[change.line].encode()
             new = old[: change.start] + change.text.encode() + old[change.end :]
-            lines[change.line - first_line] = new.decode()
+            lines[change.line] = new.decode()
         return "".join(f"{line}\n" for line in (*lines, *self.appended))
 
 
@@ -63,9 +70,9 @@ class Fix:
     """An edit in the making. Each method is the directive of that name."""
 
     def __init__(
-        self, label: str, algorithm: Algorithm, schedule: d.Schedule, file: str | None
+        self, label: str, algorithm: Algorithm, schedule: d.Schedule, script: Script | None
     ) -> None:
-        self._label, self._algorithm, self._file = label, algorithm, file
+        self._label, self._algorithm, self._script = label, algorithm, script
         self._directives = list(schedule.directives)
         self._names = Names(algorithm)
         self._lines: list[tuple[str, str]] = []  # a subject and a chain of calls
@@ -176,7 +183,7 @@ class Fix:
         text: str,
     ) -> Self:
         source, method = directive.source, _method(directive)
-        calls = _calls(source, method) if source and source.file == self._file else []
+        calls = _calls(self._script, source, method) if self._script and source else []
         # One call that runs in a loop makes several directives, and several calls make one each.
         twins = [
             it
@@ -193,7 +200,7 @@ class Fix:
             self._can_be_written = False
             return self
         end = argument.end_col_offset or 0
-        self._replacement = Replacement(argument.lineno, argument.col_offset, end, text)
+        self._replacement = Replacement(argument.lineno - 1, argument.col_offset, end, text)
         changed = {id(it): change(it) for it in twins}
         self._directives = [changed.get(id(it), it) for it in self._directives]
         return self
@@ -255,13 +262,14 @@ def _method(directive: Splitting) -> str:
     return type(directive).__name__.lower()
 
 
-def _calls(source: Source, method: str) -> list[ast.Call]:
+def _calls(script: Script, source: Source, method: str) -> list[ast.Call]:
     """The calls of a method on one line, in the order in which they run."""
+    line = source.line - script.first_line + 1 if source.file == script.file else 0
     calls = [
         (node.func.end_col_offset or 0, node)
-        for node in ast.walk(ast.parse("".join(linecache.getlines(source.file))))
+        for node in ast.walk(ast.parse(script.text))
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-        if node.func.attr == method and node.func.end_lineno == source.line
+        if node.func.attr == method and node.func.end_lineno == line
     ]
     return [call for _, call in sorted(calls, key=lambda pair: pair[0])]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from halide_nb.algebra.linear import int_value
 from halide_nb.cost.footprints import Access, Site
-from halide_nb.cost.hints.edits import Fix, Splitting, StageKey, factors_of
+from halide_nb.cost.hints.edits import Fix, Script, Splitting, StageKey, factors_of
 from halide_nb.cost.model import Prediction
 from halide_nb.cost.statements import Statement
 from halide_nb.ir import stmt as st
@@ -117,12 +117,16 @@ class Evidence:
     """One compiled schedule and its predicted cost."""
 
     def __init__(
-        self, prediction: Prediction, algorithm: Algorithm, schedule: d.Schedule, file: str | None
+        self,
+        prediction: Prediction,
+        algorithm: Algorithm,
+        schedule: d.Schedule,
+        script: Script | None,
     ) -> None:
         self.prediction, self.machine = prediction, prediction.machine
         self.counts, self.plan = prediction.workload.conceptual, prediction.workload.compiled.plan
         self.funcs = {func.function.array: func for func in self.plan.stored}
-        self._program = (algorithm, schedule, file)
+        self._program = (algorithm, schedule, script)
         statements: dict[tuple[Array | None, int | None], list[Statement]] = defaultdict(list)
         self.statements = statements
         """By the Func and the stage of their origin."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 from halide_nb.cost.hints.edits import Fix
 from halide_nb.cost.hints.evidence import Evidence, Finding, NestLoop, Stage, power_of_two_below
@@ -15,8 +16,8 @@ from halide_nb.ir.stmt import For
 from halide_nb.program import schedule as d
 
 _HEAVY = 2.0  # points computed for each that is needed
-_TOLERABLE = 1.25
-_ROOMY = 16  # a tile with sides this long has little overlap
+_TOLERABLE = 1.5
+_ROOMY = (64, 16)  # a tile with sides this long has little overlap
 _LEAST_INLINED_WASTE = 0.35  # of a stage's work; storing a Func has its own cost
 
 
@@ -45,7 +46,12 @@ def stored_funcs(evidence: Evidence) -> Iterator[Finding]:
 def _points(evidence: Evidence, stage: Stage, loop: NestLoop | None) -> float:
     """How many it would compute if it were computed in this loop, or else at the root."""
     depth, passes = (loop.depth + 1, evidence.counts.iterations[loop.stmt]) if loop else (0, 1.0)
-    return passes * math.prod(evidence.spans(stage, depth))
+    spans = evidence.spans(stage, depth)
+    for vector in (it for it in stage.own_loops if it.plan.kind is LoopKind.Vectorized):
+        for index, reach in enumerate(stage.written.dimensions):
+            if reach.moves[vector.depth]:
+                spans[index] += -spans[index] % round(vector.extent)
+    return passes * math.prod(spans)
 
 
 def _move_outwards(evidence: Evidence, stage: Stage, needed: float) -> Iterator[Fix]:
@@ -54,12 +60,24 @@ def _move_outwards(evidence: Evidence, stage: Stage, needed: float) -> Iterator[
         if _points(evidence, stage, loop) > _TOLERABLE * needed:
             continue
         depth, site = (loop.depth, loop.site) if loop else (-1, None)
-        fix = evidence.fix(f"Compute {name} at {loop.var.name if loop else 'the root'}")
+        place = loop.var.name if loop else "the root"
+        if _would_slide(stage, depth):
+            yield evidence.fix(f"Store {name} at {place}").place(d.StoreAt, stage.array, site)
+        fix = evidence.fix(f"Compute {name} at {place}")
         inside = {it.stmt for it in stage.outer_loops if it.depth > depth}
         for other in filter(None, (evidence.stages.get((array, 0)) for array in moved)):
             if other.outer_loops and other.outer_loops[-1].stmt in inside:
                 _move(evidence, fix, other, site, inside)
         yield fix
+
+
+def _would_slide(stage: Stage, depth: int) -> bool:
+    """Whether the one loop between this depth and the Func moves it by rows, in order."""
+    between = [loop for loop in stage.outer_loops if loop.depth > depth]
+    if len(between) != 1 or stage.func.store_at != stage.func.compute_at:
+        return False
+    moved = [it for it in stage.written.dimensions if it.moves[between[0].depth]]
+    return between[0].plan.kind is LoopKind.Serial and len(moved) == 1 and moved[0].stride > 1
 
 
 def _move(evidence: Evidence, fix: Fix, stage: Stage, site: d.Site | None, left: set[For]) -> None:
@@ -105,10 +123,13 @@ def _store(evidence: Evidence, stage: Stage, inlined: Inlined) -> Iterator[Fix]:
     function, reaches = inlined.function, stage.written.dimensions
     key, name = (function.array, 0), evidence.name(function.array)
 
-    def spans(depth: int) -> list[int]:
-        return sorted(reach.span(depth) for reach in reaches)[::-1]
+    def is_roomy(loop: NestLoop) -> bool:
+        own = reaches[: len(function.vars)]
+        spans = sorted((reach.span(loop.depth + 1) for reach in own), reverse=True)
+        is_large = all(span >= least for span, least in zip(spans, _ROOMY, strict=False))
+        return is_large and any(reach.moves[loop.depth] for reach in own)
 
-    roomy = [it for it in stage.loops if min(spans(it.depth + 1)[:2], default=0) >= _ROOMY]
+    roomy = list(takewhile(is_roomy, stage.loops))
     for loop in (*roomy[::-1], None):
         fix = evidence.fix(f"Compute {name} at {loop.var.name if loop else 'the root'}")
         fix.place(d.ComputeAt, function.array, loop.site if loop else None)

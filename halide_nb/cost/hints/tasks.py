@@ -24,7 +24,7 @@ def too_few(evidence: Evidence) -> Iterator[Finding]:
     idle: dict[StageKey, float] = defaultdict(float)
     for stage in evidence.stages.values():
         for statement in stage.statements if stage.loops else ():
-            if (use := statement.speedup(cores) / cores) < _LEAST_USE:
+            if (use := statement.speedup(cores) / cores) < _LEAST_USE and not statement.is_parallel:
                 idle[stage.loops[0].stage] += statement.seconds * (1 - use)
     for key, seconds in idle.items():
         stage = evidence.stages.get(key)

@@ -16,12 +16,12 @@ from halide_nb.ir.expr import Expr, Field, Load, Var, named_var, shape
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.traversal import postorder
 from halide_nb.program import schedule as d
+from halide_nb.target import TargetArch
 
 _FEWEST_LANES = 4
 _WIDEST_SHUFFLED_STRIDE = 4
 _MOST_CHANNELS = 4
 _MOST_STACKED = 0.15  # of a loop's instructions
-_LIVE_VECTORS = 16  # what a fix leaves, so that there are registers for the operands too
 
 
 def scalar_loops(evidence: Evidence) -> Iterator[Finding]:
@@ -144,12 +144,30 @@ def spills(evidence: Evidence) -> Iterator[Finding]:
         stores = [s for s in stage.statements if isinstance(s.stmt, st.Store) and s.runs]
         stacked = sum(s.demand.stacked for s in stores)
         part = stacked / max(sum(s.demand.instructions for s in stores), 1)
-        if part < _MOST_STACKED or _reads_stack_array(evidence, stage):
+        fits = _live_vectors(evidence, stage) <= _registers(evidence)
+        if part < _MOST_STACKED or (fits and _reads_stack_array(evidence, stage)):
             continue
         title = f"{stage.name} runs out of registers"
         detail = f"{part:.0%} of its instructions move vectors to and from the stack."
         seconds, fixes = part * stage.seconds, _shrink(evidence, stage)
         yield Finding("spill", title, detail, stage.hottest, stage.array, seconds, fixes)
+
+
+def _registers(evidence: Evidence) -> int:
+    """x86 has 32 vector registers only with AVX-512."""
+    is_x86 = evidence.prediction.workload.compiled.target.arch is TargetArch.X86
+    return 16 if is_x86 and evidence.machine.vector_bytes < 64 else 32
+
+
+def _extents(stage: Stage, kind: LoopKind) -> list[int]:
+    return [round(loop.extent) for loop in stage.own_loops if loop.plan.kind is kind]
+
+
+def _live_vectors(evidence: Evidence, stage: Stage) -> int:
+    """How many registers the results of one iteration fill."""
+    lanes = math.prod(_extents(stage, LoopKind.Vectorized))
+    registers = max(lanes // evidence.lanes(stage.written.buffer.element), 1)
+    return registers * math.prod(_extents(stage, LoopKind.Unrolled))
 
 
 def _reads_stack_array(evidence: Evidence, stage: Stage) -> bool:
@@ -169,12 +187,12 @@ def _indices(body: list[st.Stmt]) -> Iterator[tuple[Expr, Expr]]:
 def _shrink(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
     """Lower the factor behind the most copies of the body: a wide vector, or an unrolled loop."""
     natural = evidence.lanes(stage.written.buffer.element)
-    vector = [it for it in stage.own_loops if it.plan.kind is LoopKind.Vectorized]
-    lanes = round(math.prod(loop.extent for loop in vector))
-    unrolled = [round(it.extent) for it in stage.own_loops if it.plan.kind is LoopKind.Unrolled]
+    lanes = math.prod(_extents(stage, LoopKind.Vectorized))
+    unrolled = _extents(stage, LoopKind.Unrolled)
     # Each factor that could be the cause, with the number of copies that it makes.
     copies = {lanes: lanes // natural} | {n * scale: n for n in unrolled for scale in (lanes, 1)}
-    live = max(lanes // natural, 1) * math.prod(unrolled)
+    # Half of the registers are left for operands.
+    excess = 2 * _live_vectors(evidence, stage) / _registers(evidence)
     owners = [stage, *(evidence.stages.get(loop.stage) for loop in stage.outer_loops[-1:])]
     candidates = [
         it for owner in owners if owner for it in owner.factors() if copies.get(it[2], 0) > 1
@@ -182,7 +200,7 @@ def _shrink(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
     for directive, index, factor in sorted(candidates, key=lambda it: -copies[it[2]]):
         count = copies[factor]
         # A reduction gains from many accumulators. Anything else needs but one copy.
-        kept = max(count * _LIVE_VECTORS // live, 1) if stage.plan.definition.domain else 1
+        kept = max(int(count / excess), 1) if stage.plan.definition.domain else 1
         if kept < count:
             smaller = factor // count * kept
             fix = evidence.fix(f"Lower the factor {factor} to {smaller}")
