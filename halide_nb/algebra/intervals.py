@@ -11,7 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import int_value, is_index, offset
+from halide_nb.algebra.linear import int_value, is_index, offset, without_constant
 from halide_nb.algebra.ranges import HINTS, may_wrap, range_of
 from halide_nb.ir.expr import READS_MEMORY, Apply, Const, Expr, Linear, Load, Var, const
 from halide_nb.ir.ops import Op
@@ -20,6 +20,7 @@ from halide_nb.ir.types import F64
 
 # Constant ranges beyond this come from the limits of 32-bit types, so they count as no bound.
 _LARGEST_BOUND = 1 << 24
+_RELATIVE_ERROR = 2**-18
 
 
 class Interval(NamedTuple):
@@ -97,6 +98,8 @@ class Bounds:
         if args and len(points) == len(args):
             point = s.resimplify(node, points)
             return UNBOUNDED if point.traits else Interval(point, point)
+        if node.type.never_wraps and _overflows(node, args):
+            return UNBOUNDED
         if type(node) is Linear:
             if (untangled := self._untangle(node)) is not node:
                 return self(untangled)
@@ -131,6 +134,18 @@ def _might_wrap(node: Apply) -> bool:
         is_coordinate = type_.never_wraps and (source.never_wraps or is_magnitude)
         return type_.is_integer and not is_coordinate and may_wrap(node)
     return type_.is_integer and not type_.never_wraps and may_wrap(node)
+
+
+def _overflows(node: Expr, args: list[Interval]) -> bool:
+    """Whether the constant part of an end would be too large for its type, and so be wrapped."""
+    op = node.op if type(node) is Apply else None
+    if type(node) is not Linear and op not in (Op.MUL, Op.SHIFT_LEFT):
+        return False
+    sizes = [max([abs(without_constant(end)[1]) for end in arg if end], default=0) for arg in args]
+    if type(node) is Linear:
+        largest = sum(abs(c) * size for c, size in zip(node.coefficients, sizes, strict=True))
+        return largest + abs(node.constant) > node.type.highest
+    return sizes[0] * (sizes[1] if op is Op.MUL else 1 << min(sizes[1], 64)) > node.type.highest
 
 
 def _within_range(node: Expr, interval: Interval) -> Interval:
@@ -241,7 +256,23 @@ def _absolute(node: Apply, a: Interval) -> Interval:
 
 
 def _shifted(node: Apply, a: Interval, b: Interval) -> Interval:
-    return _increasing(node, a, b) if b.min is b.max else UNBOUNDED
+    if b.min is b.max:
+        return _increasing(node, a, b)
+    if not node.type.never_wraps or b.min is None or (node.op is Op.SHIFT_RIGHT and _sign(b) != 1):
+        return UNBOUNDED
+    return _hull(_at(node, x, y) for x in a for y in b)
+
+
+def _transcendental(node: Apply, a: Interval) -> Interval:
+    """For exp and log, whose approximations increase only to within their error."""
+    if node.op is Op.LOG:
+        a = Interval(*(end and s.maximum(end, const(node.type, 0)) for end in a))
+    low, high = _increasing(node, a)
+    less, more = const(node.type, 1 - _RELATIVE_ERROR), const(node.type, 1 + _RELATIVE_ERROR)
+    return Interval(
+        low and s.minimum(s.mul(low, less), s.mul(low, more)),
+        high and s.maximum(s.mul(high, less), s.mul(high, more)),
+    )
 
 
 def _square_root(node: Apply, a: Interval) -> Interval:
@@ -283,6 +314,7 @@ _RULES: dict[Op, Callable[..., Interval]] = {
     **dict.fromkeys((Op.DIV, Op.STRICT_DIV), _quotient),
     **dict.fromkeys((Op.SHIFT_LEFT, Op.SHIFT_RIGHT), _shifted),
     **dict.fromkeys((Op.LT, Op.LE), _ordered),
+    **dict.fromkeys((Op.EXP, Op.LOG), _transcendental),
     Op.MOD: _remainder,
     Op.MIN: _minimum,
     Op.MAX: _maximum,

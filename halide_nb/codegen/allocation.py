@@ -40,12 +40,13 @@ class Allocations:
         fixed = math.prod(known) * buffer.element.bytes
         is_asked = stmt.memory in (MemoryType.Stack, MemoryType.Register)
         limit = _LARGEST_ASKED_ON_STACK if is_asked else _LARGEST_ON_STACK
-        fits = fixed <= limit and (is_asked or fixed <= 256 or self._stack_bytes < _STACK_BUDGET)
+        has_room = self._stack_bytes < _STACK_BUDGET
+        fits = fixed <= limit and (has_room or fixed <= 256)
         if None not in extents and fits and stmt.memory is not MemoryType.Heap:
             pointer, size = self._stack(buffer, fixed), Value(str(fixed))
         else:
             size = self._checked_size(stmt)
-            pointer = self._stack_or_heap(buffer, size) if is_asked else self._heap(buffer, size)
+            pointer = (self._stack_or_heap if is_asked and has_room else self._heap)(buffer, size)
         if stmt.fill is not None:
             operands = f"ptr {pointer}, i8 {stmt.fill}, i64 {size}, i1 false"
             self._builder.do(f"call void @llvm.memset.p0.i64({operands})")

@@ -88,7 +88,7 @@ class Arithmetic:
         listed = ", ".join([f"{self._name} {arg.name}" for arg in args]) + flag
         return self._pure(f"call {self._name} @llvm.{name}.{suffix(self._type)}({listed})", *args)
 
-    def select(self, condition: Value, a: Value, b: Value, is_uniform: bool = False) -> Value:
+    def select(self, condition: Value, a: Value, b: Value, *, is_uniform: bool = False) -> Value:
         mask = "i1" if is_uniform else type_name(BOOL.with_lanes(self._type.lanes))
         operands = f"{mask} {condition}, {self._name} {a}, {self._name} {b}"
         return self._pure(f"select {operands}", condition, a, b)

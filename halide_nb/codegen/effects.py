@@ -74,8 +74,8 @@ def _formatted(values: Values, part: Expr) -> tuple[str, str]:
     if type_ is HANDLE:
         return "%p", values.typed(part)
     if type_.is_bool:
-        words = (Value(values.module.string(word)) for word in ("true", "false"))
-        return "%s", f"ptr {values.math(HANDLE).select(values.exact(part), *words)}"
+        yes, no = (Value(values.module.string(word)) for word in ("true", "false"))
+        return "%s", f"ptr {values.math(HANDLE).select(values.exact(part), yes, no)}"
     if type_ is F64:
         return "%e", values.typed(part)
     if type_ is BF16:
@@ -114,17 +114,10 @@ def extern(values: Values, node: ExternCall) -> Value:
     operands = [values.exact(arg) for arg in node.args]
     if node.type.lanes == 1:
         return call(operands)
-    vector = Value("poison")
-    for lane in range(node.type.lanes):
-        result = call(
-            [
-                builder.pure(f"extractelement {type_name(arg.type)} {value}, i64 {lane}", value)
-                for arg, value in zip(node.args, operands, strict=True)
-            ]
-        )
-        inserted = f"{type_name(node.type)} {vector}, {type_name(scalar)} {result}, i64 {lane}"
-        vector = builder.pure(f"insertelement {inserted}", vector, result)
-    return vector
+    pairs = list(zip(node.args, operands, strict=True))
+    lanes = range(node.type.lanes)
+    results = [call([values.lane(arg.type, value, at) for arg, value in pairs]) for at in lanes]
+    return values.vector(node.type, results)
 
 
 def fill_struct(

@@ -6,7 +6,8 @@ variables through a closure.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from halide_nb.algebra.simplify import le
 from halide_nb.codegen import allocation, memory
@@ -16,7 +17,7 @@ from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.values import Values
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Expr, Var
+from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Var
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.types import I32, I64, U8
 from halide_nb.target import Target
@@ -196,25 +197,24 @@ class _Function:
             builder.include(lines)
         builder.label(after)
 
-    def _if_nonempty(self, low: Expr, high: Expr, emit: Callable[[Value, Value], None]) -> None:
-        first, last = self.values.held(low), self.values.held(high)
-        if le(low, high) is TRUE:
-            emit(first, last)
+    @contextmanager
+    def _if_it_runs(self, loop: st.For) -> Iterator[tuple[Value, Value]]:
+        """Gives the loop's first and last values."""
+        first, last = self.values.held(loop.min), self.values.held(loop.max)
+        if le(loop.min, loop.max) is TRUE:
+            yield first, last
             return
         with self.builder.when(self.values.math(I64).binary("icmp sle", first, last)):
-            emit(first, last)
+            yield first, last
 
     def _serial(self, loop: st.For) -> None:
         writes = _written(loop.bodies())
         self.builder.overwrite(writes)
-        if loop.steady:
-            self._if_nonempty(
-                loop.min, loop.max, lambda *ends: self._partitioned(loop, *ends, writes)
-            )
-        else:
-            self._if_nonempty(
-                loop.min, loop.max, lambda *ends: self._repeat(loop.var, *ends, loop.body, writes)
-            )
+        with self._if_it_runs(loop) as (first, last):
+            if loop.steady:
+                self._partitioned(loop, first, last, writes)
+            else:
+                self._repeat(loop.var, first, last, loop.body, writes)
         self.builder.overwrite(writes)
 
     def _repeat(
@@ -289,7 +289,8 @@ class _Function:
             place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")
             task.values.define(var, here(f"load {held_name(var.type)}, ptr {place}"))
         if index:
-            task.values.define(index, here("sext i32 %index to i64"))
+            count, start = here("sext i32 %index to i64"), task.values.held(captured[-1])
+            task.values.define(index, task.values.math(I64).binary("add", start, count))
         task.body(body)
         closes = [
             f"call void {self.module.declare('halide_nb_semaphore_close', 'void', 'ptr')}"
@@ -302,15 +303,15 @@ class _Function:
     def _parallel(self, loop: st.For) -> None:
         captured = [var for var in st.free_vars(loop.body) if var is not loop.var]
         math = self.values.math(I64)
-
-        def dispatch(first: Value, last: Value) -> None:
+        with self._if_it_runs(loop) as (first, last):
+            # Tasks count from zero, since the pool's int32 might not hold the first coordinate.
+            self.values.define(start := Var("start"), first)
+            captured.append(start)
             layout, closure = self._closure(captured)
             task = self._task(loop.body, captured, layout, loop.var)
             extent = math.binary("add", math.binary("sub", last, first), 1)
-            span = [("i32", math.convert("trunc", value, I32)) for value in (first, extent)]
+            span = [("i32", math.constant(0)), ("i32", math.convert("trunc", extent, I32))]
             self._call("halide_do_par_for", [("ptr", task), *span, ("ptr", closure)])
-
-        self._if_nonempty(loop.min, loop.max, dispatch)
 
     def _fork(self, fork: st.Fork) -> None:
         captured = st.free_vars((fork,))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from halide_nb.algebra.linear import split
+from halide_nb.algebra.simplify import add, mul
 from halide_nb.codegen.builder import ScopeKind, Value
 from halide_nb.codegen.llvm_types import in_memory, suffix, type_name
 from halide_nb.ir import expr as ex
@@ -100,8 +102,30 @@ def _mask(values: Values, mask: Expr | None, lanes: int) -> tuple[str, Value]:
     return f"{type_name(BOOL.with_lanes(lanes))} {value}", value
 
 
+def _lane_addresses(values: Values, buffer: Buffer, index: Expr) -> list[Value]:
+    """Of a strided vector. Scalar accesses there beat the gather and scatter instructions."""
+    ramp = vectors.as_ramp(index)
+    if ramp is None or vectors.constant_stride(index) == 1:
+        return []
+    base, stride = ramp
+    return [address(values, buffer, add(base, mul(stride, k))) for k in range(index.type.lanes)]
+
+
 def load(values: Values, node: Load | MaskedLoad) -> Value:
+    value = _load_bytes(values, node)
+    return (
+        values.math(in_memory(node.type)).binary("icmp ne", value, 0)
+        if node.type.is_bool
+        else value
+    )
+
+
+def _load_bytes(values: Values, node: Load | MaskedLoad) -> Value:
     builder, buffer, type_ = values.builder, node.buffer, in_memory(node.type)
+    if type(node) is Load and (places := _lane_addresses(values, buffer, *node.args)):
+        scalar = type_name(type_.with_lanes(1))
+        loads = (f"load {scalar}, ptr {place}, align {type_.bytes}" for place in places)
+        return values.vector(type_, list(map(partial(builder.read, buffer), loads, places)))
     name, mask = type_name(type_), node.args[1] if type(node) is MaskedLoad else None
     pointer, is_scattered = _locate(values, buffer, node.args[0])
     if mask and type_.lanes == 1:
@@ -117,7 +141,8 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
             unit = make_type(TypeCode.UINT, type_.bits * 2, type_.lanes // 2)
         function, where = _masked_call("load", unit, pointer, is_scattered, type_.bytes)
         lanes, active = _mask(values, mask, unit.lanes)
-        call = f"call {type_name(unit)} {function}({where}, {lanes}, {type_name(unit)} zeroinitializer)"
+        result = type_name(unit)
+        call = f"call {result} {function}({where}, {lanes}, {result} zeroinitializer)"
         value = builder.read(buffer, call, pointer, active)
         if unit is not type_:
             value = values.math(unit).convert("bitcast", value, type_)
@@ -128,7 +153,7 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
             prefetch(values, pointer, locality=0)
         instruction = f"load {name}, ptr {pointer.name}, align {type_.bytes}"
         value = builder.read(buffer, instruction, pointer)
-    return values.math(type_).binary("icmp ne", value, 0) if node.type.is_bool else value
+    return value
 
 
 def prefetch(values: Values, pointer: Value, locality: int = 3) -> None:
@@ -146,6 +171,11 @@ def store(values: Values, stmt: Store) -> None:
     pointer, is_scattered = _locate(values, stmt.buffer, *stmt.coordinates)
     if stmt.mode is StoreMode.ATOMIC:
         _update_atomically(values, stmt, pointer)
+    elif not stmt.mask and (places := _lane_addresses(values, stmt.buffer, *stmt.coordinates)):
+        vector, scalar = stored_form(values, stmt.value), type_name(type_.with_lanes(1))
+        for lane, place in enumerate(places):
+            element = values.lane(type_, vector, lane)
+            builder.do(f"store {scalar} {element}, ptr {place}, align {type_.bytes}")
     elif stmt.mask or is_scattered:
         value = f"{type_name(type_)} {stored_form(values, stmt.value)}"
         function, where = _masked_call("store", type_, pointer, is_scattered, type_.bytes)

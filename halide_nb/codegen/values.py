@@ -173,6 +173,16 @@ class Values:
             f"shufflevector {name} {first}, {name} poison, <{lanes} x i32> zeroinitializer", first
         )
 
+    def vector(self, type_: Type, scalars: list[Value]) -> Value:
+        name, scalar, vector = type_name(type_), type_name(type_.with_lanes(1)), Value("poison")
+        for lane, value in enumerate(scalars):
+            instruction = f"insertelement {name} {vector}, {scalar} {value}, i64 {lane}"
+            vector = self.builder.pure(instruction, vector, value)
+        return vector
+
+    def lane(self, type_: Type, vector: Value, lane: int) -> Value:
+        return self.builder.pure(f"extractelement {type_name(type_)} {vector}, i64 {lane}", vector)
+
     def _ramp(self, node: Apply) -> Value:
         (base, stride), lanes, math = node.args, node.type.lanes, self.math(node.type)
         scalar = type_name(base.type)
@@ -188,15 +198,7 @@ class Values:
         part_type, pure = node.args[0].type, self.builder.pure
         parts, lanes = [self.exact(arg) for arg in node.args], part_type.lanes
         if lanes == 1:
-            name, scalar = type_name(node.type), type_name(part_type)
-            vector = Value("poison")
-            for lane, at in enumerate(node.lanes):
-                vector = pure(
-                    f"insertelement {name} {vector}, {scalar} {parts[at]}, i64 {lane}",
-                    vector,
-                    parts[at],
-                )
-            return vector
+            return self.vector(node.type, [parts[at] for at in node.lanes])
         while True:
             # Concatenate in pairs, and pick the lanes from the last pair.
             is_last, name = len(parts) <= 2, type_name(part_type.with_lanes(lanes))

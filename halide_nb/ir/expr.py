@@ -429,5 +429,7 @@ def shuffle(args: tuple[Expr, ...], lanes: tuple[int, ...]) -> Expr:
     return _add(key, node)
 
 
-TRUE, FALSE = const(BOOL, 1), const(BOOL, 0)
-ZERO, ONE = const(I32, 0), const(I32, 1)
+TRUE: Expr = const(BOOL, 1)
+FALSE: Expr = const(BOOL, 0)
+ZERO: Expr = const(I32, 0)
+ONE: Expr = const(I32, 1)

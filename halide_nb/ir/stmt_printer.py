@@ -91,10 +91,16 @@ class _Printer:
     def function(
         self, title: str, procedure: st.Procedure, cause: st.Stmt | None = None
     ) -> list[Line]:
-        link = (self.ids.get(cause), self.naming.origin(cause.origin)) if cause else (None, None)
+        number, origin = (
+            (self.ids.get(cause), self.naming.origin(cause.origin)) if cause else (None, None)
+        )
         defines = tuple(self.describe(self.naming.var(var), var) for var in procedure.parameters)
         heading = f"func {title}({', '.join(variable.name for variable in defines)}) {{"
-        return [Line(heading, *link, defines), *self.block(procedure.body, "  "), Line("}")]
+        return [
+            Line(heading, number, origin, defines),
+            *self.block(procedure.body, "  "),
+            Line("}"),
+        ]
 
     def task(self, cause: st.Stmt, body: st.Body, tasks: list[list[Line]]) -> str:
         """Print a body as a function of its own, and return the call to it."""

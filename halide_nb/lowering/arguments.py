@@ -7,7 +7,7 @@ from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, const, load
+from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
 from halide_nb.ir.stmt import Dimension, ErrorCode, Let, Pack, Return, Stmt, check
@@ -18,6 +18,9 @@ from halide_nb.lowering.stores import guarded
 from halide_nb.lowering.symbols import BufferArgument
 from halide_nb.program.plan import AxisSplit
 from halide_nb.target import TargetFeature
+
+_INPUT_ADVICE = "\n  Give it a boundary condition, or compute less."
+_OUTPUT_ADVICE = "\n  If a split's factor is the cause, give it the tail strategy GuardWithIf."
 
 
 def check_scalars(context: Context) -> list[Stmt]:
@@ -67,8 +70,8 @@ def _read_peeks(context: Context) -> list[Stmt]:
 def _check_conditions(context: Context) -> list[Stmt]:
     expr, body = context.expr, []
     for requirement in context.plan.requirements:
-        parts = ("Requirement failed: ", *map(expr, requirement.message))
-        body += check(Origin(), expr(requirement.condition), ErrorCode.REQUIREMENT_FAILED, *parts)
+        holds, parts = expr(requirement.condition), map(expr, requirement.message)
+        body += check(Origin(), holds, ErrorCode.REQUIREMENT_FAILED, "Requirement failed: ", *parts)
     for what, factor, source in dict.fromkeys(_factors(context)):
         body += check(
             Origin(source=source),
@@ -178,6 +181,7 @@ def check_regions(context: Context, touched: Footprint) -> list[Stmt]:
                 ErrorCode.OUT_OF_BOUNDS,
                 *(f"{_title(argument)} is accessed from ", used.min, " to ", used.max),
                 *(f" in dimension {dimension}, but holds only ", held.min, " to ", held.max, "."),
+                _OUTPUT_ADVICE if argument.is_output else _INPUT_ADVICE,
             )
         body += guarded(origin, s.all_of(s.le(*span) for span in box), checks)
         if not context.target.has_large_buffers():
@@ -190,7 +194,7 @@ def _check_size(argument: BufferArgument, limit: int) -> list[Stmt]:
         s.mul(s.cast(I64, d.extent), s.cast(I64, s.make(Op.ABS, U32, (d.stride,))))
         for d in argument.dimensions
     )
-    elements = reduce(s.maximum, reaches, const(I64, 0))
+    elements = reduce(s.maximum, reaches, s.cast(I64, ZERO))
     return check(
         Origin(argument.array),
         s.le(elements, limit // argument.data.element.bytes),

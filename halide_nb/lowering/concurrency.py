@@ -71,7 +71,7 @@ def run_ahead(
     enclose: Callable[[list[Stmt]], list[Stmt]],
 ) -> list[Stmt]:
     """Split a loop, which `enclose` makes, into one for each producer and one for the rest."""
-    channels = []
+    channels: list[tuple[Production, Origin, Buffer, Buffer]] = []
     for producer in producers:
         origin, suffix = Origin(producer.arrays[0]), len(channels) or ""
         room, ready = Buffer(f"room{suffix}", U8), Buffer(f"ready{suffix}", U8)

@@ -24,6 +24,7 @@ from halide_nb.ir.stmt import Let, Nest, Prefetch, Procedure, Return, Stmt, Unpa
 from halide_nb.ir.types import HANDLE
 from halide_nb.lowering import arguments
 from halide_nb.lowering.context import Context
+from halide_nb.lowering.overflow import check_overflow
 from halide_nb.lowering.sites import SiteBuilder
 from halide_nb.lowering.stores import guarded
 
@@ -100,6 +101,7 @@ def build_entry(context: Context) -> Procedure:
         *arguments.check_constraints(context),
         *guarded(Origin(), is_empty, [Return(Origin())]),
         *regions.checks,
+        *check_overflow(context, regions.needed),
         *arguments.check_regions(context, touched),
         *root.checks,
         *opening,

@@ -1,6 +1,7 @@
 """Expand composite operators within whole expressions. `composites` defines each of them."""
 
 from halide_nb.algebra import simplify as s
+from halide_nb.algebra.linear import is_index
 from halide_nb.algebra.simplify import rebuild, resimplify
 from halide_nb.ir.expr import Apply, Expr, Load, apply
 from halide_nb.ir.ops import Op
@@ -68,6 +69,8 @@ def expose_bounds(expr: Expr, memo: dict[Expr, Expr]) -> Expr:
     """Expand the composites whose bounds follow from those of their primitives."""
 
     def expose(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        if type(node) is Apply and node.op is Op.ABSD and all(map(is_index, args)):
+            return s.make(Op.ABS, node.type, (s.sub(*args),))
         if type(node) is Apply and node.op in COMPOSITES and node.op not in _TRANSCENDENTAL:
             return rewrite(
                 expand(node.op, node.type, args), expose_anew, {arg: arg for arg in args}

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import int_value
+from halide_nb.algebra.linear import int_value, without_constant
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import TRUE, Apply, Buffer, Expr, Load, load
 from halide_nb.ir.ops import Op
@@ -64,7 +64,9 @@ class _Flattener:
         parts = [(s.cast(type_, view.offset), 1)]
         for at, (low, extent, stride, is_folded) in zip(coordinates, view.dimensions, strict=True):
             steps = _slot(at, low, extent) if is_folded else s.sub(at, low)
-            parts.append((s.mul(s.cast(type_, steps), s.cast(type_, stride)), 1))
+            # The rows of a stencil share one product, and differ by multiples of the stride.
+            base, shift = without_constant(s.cast(type_, steps))
+            parts += [(s.mul(base, s.cast(type_, stride)), 1), (s.cast(type_, stride), shift)]
         return s.recombine(s.weighted_sum(type_, parts))
 
     def _statement(self, stmt: st.Stmt) -> list[st.Stmt]:

@@ -59,8 +59,9 @@ class Member:
         return self.func.function.array, self.index
 
     def origin(self, loop: Loop | None = None) -> Origin:
-        source = (loop and loop.source) or self.plan.definition.source
-        return Origin(*self.key, loop and loop.var.name, source)
+        if loop is None:
+            return Origin(*self.key, source=self.plan.definition.source)
+        return Origin(*self.key, loop.var.name, loop.source or self.plan.definition.source)
 
     def site(self, depth: int) -> LoopSite:
         """The site inside this many of its loops."""

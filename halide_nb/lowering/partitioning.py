@@ -6,7 +6,8 @@
                                                     f[x] = src[max(x - 1, 0)]
 
 `likely` marks the side that the steady state takes. The start and the end of the loop share one
-copy of the general body. By default a loop takes on only the choices that no loop inside it holds.
+copy of the general body. By default a loop takes on only the choices that no loop inside it holds,
+unless all of those are short: a small window, or the one new point of a sliding one.
 Runs before unrolling and vectorization, and so asks that a choice go the same way in every lane.
 """
 
@@ -20,7 +21,7 @@ from halide_nb.algebra.intervals import Bounds, Span
 from halide_nb.algebra.linear import without_constant
 from halide_nb.algebra.solve import Solution, as_at_most_zero, solve
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import FALSE, HAS_LIKELY, TRUE, Apply, Expr, Linear, Var
+from halide_nb.ir.expr import FALSE, HAS_LIKELY, TRUE, ZERO, Apply, Const, Expr, Linear, Var
 from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import rewrite
@@ -29,37 +30,47 @@ from halide_nb.lowering.guards import has_productions, without_likely
 from halide_nb.lowering.substitution import substitute
 
 _IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled)
+_SHORT_LOOP = 8
 
 
 def partition_loops(body: st.Body, options: Options) -> st.Body:
-    return _Stripper().body(_visit(body, {}))
+    return _Stripper().body(_visit(body, {}, True))
 
 
-def _visit(body: st.Body, lanes: dict[Var, Span]) -> st.Body:
+def _visit(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Body:
     result = []
     for stmt in body:
         if not isinstance(stmt, st.For):
-            result.append(stmt.map(st.unchanged, lambda inner: _visit(inner, lanes)))
+            result.append(stmt.map(st.unchanged, lambda inner: _visit(inner, lanes, absorbs)))
         elif stmt.kind in _IN_LANES:
-            inner = _visit(stmt.body, lanes | {stmt.var: Span(stmt.min, stmt.max)})
+            inner = _visit(stmt.body, lanes | {stmt.var: Span(stmt.min, stmt.max)}, absorbs)
             result.append(replace(stmt, body=inner))
         elif stmt.partition is Partition.Never:
-            result.append(replace(stmt, body=_visit(stmt.body, lanes)))
+            result.append(replace(stmt, body=_visit(stmt.body, lanes, absorbs)))
         else:
-            result.append(_partition(stmt, lanes))
+            result.append(_partition(stmt, lanes, absorbs))
     return tuple(result)
 
 
-def _partition(loop: st.For, lanes: dict[Var, Span]) -> st.For:
-    solver = _Solver(loop, lanes)
+def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.For:
+    """Only one loop of a nest `absorbs` short ones, so that the copies do not multiply."""
+    inner = [
+        stmt
+        for stmt in st.walk(loop.body)
+        if isinstance(stmt, st.For) and stmt.kind not in _IN_LANES
+    ]
+    is_absorbing = absorbs and all(map(_is_short, inner))
+    solver = _Solver(loop, lanes, loop.partition is Partition.Always or is_absorbing)
     steady = solver.body(loop.body)
     solution = solver.solution()
     if solution is None:
-        return replace(loop, body=_visit(loop.body, lanes))
+        return replace(loop, body=_visit(loop.body, lanes, absorbs))
     low, high = solution.within(Span(loop.min, loop.max))
     if has_productions(steady):
         steady = substitute(steady, solver.facts.apply)
-    steady, general = _visit(steady, lanes), _visit(loop.body, lanes)
+    steady, general = (
+        _visit(body, lanes, absorbs and not is_absorbing) for body in (steady, loop.body)
+    )
     if low is loop.min and high is loop.max and solution.provided is TRUE:
         return replace(loop, body=steady)
     if loop.kind is LoopKind.Parallel:
@@ -67,6 +78,20 @@ def _partition(loop: st.For, lanes: dict[Var, Span]) -> st.For:
         return replace(loop, body=(st.If(loop.origin, is_steady, steady, general),))
     high = s.select(solution.provided, high, s.sub(low, 1))
     return replace(loop, body=general, steady=st.Steady(low, high, steady))
+
+
+def _is_short(loop: st.For) -> bool:
+    is_free = loop.kind is LoopKind.Serial and loop.partition is Partition.Auto
+    is_small = type(loop.max) is Const and loop.min is ZERO and loop.max.value < _SHORT_LOOP
+    return is_free and (is_small or _single_iteration(loop) is not None)
+
+
+def _single_iteration(loop: st.For) -> tuple[Expr, Expr] | None:
+    """A condition under which the loop runs once, and its variable's value then."""
+    for end, other in ((loop.min, loop.max), (loop.max, loop.min)):
+        if type(end) is Apply and end.op is Op.SELECT and end.args[1] is other:
+            return end.args[0], other
+    return None
 
 
 class _Stripper:
@@ -91,9 +116,9 @@ def _is_likely(expr: Expr) -> bool:
 class _Solver:
     """Builds a loop's steady body, and gathers the conditions under which it is right."""
 
-    def __init__(self, loop: st.For, lanes: dict[Var, Span]) -> None:
+    def __init__(self, loop: st.For, lanes: dict[Var, Span], is_thorough: bool) -> None:
         self._loop = loop
-        self._is_thorough = loop.partition is Partition.Always
+        self._is_thorough = is_thorough  # whether to take on the choices of inner loops too
         self._strip = _Stripper().expr
         self._memo: dict[Expr, Expr] = {}
         self._varying = dict(lanes)  # what a condition must hold for all values of
@@ -120,6 +145,10 @@ class _Solver:
         for stmt in body:
             if isinstance(stmt, st.For) and stmt.kind not in _IN_LANES and not self._is_thorough:
                 result.append(stmt)
+                continue
+            once = _single_iteration(stmt) if isinstance(stmt, st.For) else None
+            if isinstance(stmt, st.For) and once and self._assume(once[0], only_moving=False):
+                result += self.body(substitute(stmt.body, s.Substitution({stmt.var: once[1]})))
                 continue
             stmt = stmt.map(self._expr, self.body)
             if isinstance(stmt, st.If) and stmt.condition.traits & HAS_LIKELY:
@@ -162,9 +191,10 @@ class _Solver:
             return False
         limits = []
         for excess in _conjuncts(condition):
-            for _ in range(1 + self._is_thorough * len(self._varying)):
-                excess = excess and self._bounds.highest(excess)
-            if excess is None or not excess.free.isdisjoint([*self._varying, *self._unknown]):
+            # An inner loop's bounds may mention the loop around it.
+            while excess and not excess.free.isdisjoint(self._varying):
+                excess = self._bounds.highest(excess)
+            if excess is None or not excess.free.isdisjoint(self._unknown):
                 return False
             base, _ = without_constant(excess)
             if base not in self._solvable:

@@ -198,7 +198,9 @@ class SiteBuilder:
 
     def _named(self, func: FuncPlan, window: Window, bind: storage.Bind) -> Window:
         array = func.function.array
-        if bind is _unnamed or array in self._context.plan.outputs:
+        # A specialisation's condition can say something of a region only in the arguments' terms.
+        is_specialized = any(stage.specializations for stage in func.stages)
+        if bind is _unnamed or is_specialized or array in self._context.plan.outputs:
             return window
         spans = []
         for var, span in zip(func.function.vars, window.fresh, strict=True):

@@ -10,7 +10,18 @@ from halide_nb.algebra.intervals import UNBOUNDED, Bounds, Box, Interval, Span
 from halide_nb.algebra.linear import offset, without_constant
 from halide_nb.algebra.solve import as_at_most_zero, solve
 from halide_nb.errors import HalideError
-from halide_nb.ir.expr import READS_MEMORY, Apply, Array, Buffer, Expr, Load, Var, load
+from halide_nb.ir.expr import (
+    READS_MEMORY,
+    Apply,
+    Array,
+    Buffer,
+    Expr,
+    Linear,
+    Load,
+    Var,
+    const,
+    load,
+)
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.lowering.expansion import expose_bounds
@@ -19,6 +30,7 @@ from halide_nb.lowering.symbols import Symbols
 from halide_nb.lowering.tracing import Tracer
 from halide_nb.program.algorithm import Definition, Function
 from halide_nb.program.lanes import lanes
+from halide_nb.program.naming import plain_name
 
 Scope = dict[Var, Span]
 """The span of each of a stage's variables, keyed by the algorithm's variable."""
@@ -56,9 +68,11 @@ class Stage:
     def written(self, scope: Scope) -> Footprint:
         return self._cover(self.writes, scope)
 
+    def bounds(self, scope: Scope) -> Bounds:
+        return Bounds(self._narrow({symbol: scope[var] for var, symbol in self.variables.items()}))
+
     def _cover(self, accesses: _Accesses, scope: Scope) -> Footprint:
-        spans = {symbol: scope[var] for var, symbol in self.variables.items()}
-        bounds = Bounds(self._narrow(spans))
+        bounds = self.bounds(scope)
         return {
             array: tuple(
                 self._span(array, dimension, offsets, bounds)
@@ -72,9 +86,10 @@ class Stage:
         for base, (least, greatest) in offsets.items():
             low, high = bounds(base)
             if low is None or high is None:
+                where = plain_name(f"{self.name} accesses {array.name} at a coordinate")
                 raise HalideError(
-                    f"{self.name} accesses {array.name} at a coordinate that has no bounds, in "
-                    f"dimension {dimension}: {base}\n  Put the coordinate in hl.clamp."
+                    f"{where} that has no bounds, in dimension {dimension}: "
+                    f"{plain_name(str(base))}\n  Put the coordinate in hl.clamp."
                 )
             spans.append(Span(offset(low, least), offset(high, greatest)))
         return reduce(Span.union, spans)
@@ -101,9 +116,10 @@ class Stages:
         self._symbols, self._inliner, self._tracer = symbols, inliner, tracer
         self._stages: dict[tuple[Array, Definition], Stage] = {}
         self._exposed: dict[Expr, Expr] = {}
+        self._defined: dict[Expr, Expr] = {}
         self._peeked: dict[Expr, Expr] = {}
         self._trusting = Bounds({}, self._value_bounds)
-        self._wary = Bounds({}, _distrust_floats)
+        self._wary = Bounds({}, self._distrust)
         self._values: dict[Buffer, Interval] = {}
         self._unbounded: dict[Buffer, tuple[Stage, Expr]] = {}
         for array, func in symbols.funcs.items():
@@ -173,10 +189,11 @@ class Stages:
         """Clamp a coordinate to its bounds, where they rest on something that could be false.
 
         A Func's values lie within the bounds of its definition only where it was computed, and a
-        tail may read beyond that. A float lies within its bounds unless it is a NaN.
+        tail may read beyond that. A float lies within its bounds unless it is a NaN, and a sum of
+        values unless it wraps.
         """
         if not coordinate.traits & READS_MEMORY:
-            return coordinate
+            return rewrite(coordinate, _without_nan, self._defined, _is_number)
         exposed = expose_bounds(coordinate, self._exposed)
         hoped, sure = self._trusting(exposed), self._wary(exposed)
         if None in hoped and (peeked := self._with_peeks(coordinate)) is not coordinate:
@@ -213,7 +230,20 @@ class Stages:
             self._values[buffer] = bounds(expose_bounds(value, self._exposed))
         return self._values.get(node.buffer)
 
+    def _distrust(self, node: Expr) -> Interval | None:
+        op = node.op if type(node) is Apply else None
+        is_truncation = op is Op.CAST and node.args[0].type.is_float
+        is_arithmetic = type(node) is Linear or op in (Op.ADD, Op.SUB, Op.MUL, Op.SHIFT_LEFT)
+        may_wrap = is_arithmetic and None in self._trusting(node)
+        return UNBOUNDED if is_truncation or may_wrap else None
 
-def _distrust_floats(node: Expr) -> Interval | None:
-    is_truncation = type(node) is Apply and node.op is Op.CAST and node.args[0].type.is_float
-    return UNBOUNDED if is_truncation else None
+
+def _is_number(node: Expr) -> bool:
+    return bool(node.args) and not node.type.is_bool
+
+
+def _without_nan(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    """A NaN would make a coordinate that is within no bounds, so keep to the function's domain."""
+    if type(node) is Apply and node.op in (Op.SQRT, Op.LOG):
+        args = (s.maximum(args[0], const(node.type, 0)),)
+    return s.resimplify(node, args)

@@ -77,7 +77,8 @@ def store_point(
     body = lets + stores
     # Those on coordinates come first: regions are narrowed by them, also for the others' reads.
     conditions = s.operands(Op.AND, stage.predicate)
-    for part in reversed(sorted(conditions, key=lambda part: part.traits & READS_MEMORY)):
+    conditions.sort(key=lambda part: part.traits & READS_MEMORY)
+    for part in reversed(conditions):
         body = guarded(origin, part, body)
     if needs_lock:
         body = [Exclusive(origin, tuple(body))]

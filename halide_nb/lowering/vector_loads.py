@@ -114,9 +114,15 @@ def _affine(index: Expr, lane: Var) -> tuple[Expr, int] | None:
 
 def phases_of(expr: Expr, lane: Var, lanes: int) -> tuple[Var, list[s.Substitution]]:
     """If the lane is divided by n, write it as `step * n + phase` for each of the n phases."""
+
+    def may_be_periodic(node: Expr) -> bool:
+        # Looking into other selects would make a long chain of them take quadratic time.
+        is_select = type(node) is Apply and node.op is Op.SELECT
+        return lane in node.free and not (is_select and expr.type.is_bool)
+
     divisors = [
         int_value(node.args[1]) or 0
-        for node in postorder((expr,), enter=lambda node: lane in node.free)
+        for node in postorder((expr,), enter=may_be_periodic)
         if type(node) is Apply and node.op in (Op.DIV, Op.MOD) and is_index(node)
     ]
     period = max(divisors, default=0)

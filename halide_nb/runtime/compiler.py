@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from halide_nb.codegen.functions import ENTRY, NEST, nest_symbol
+from halide_nb.errors import HalideError
 from halide_nb.ir.expr import Array, Param
 from halide_nb.ir.origin import Listing
 from halide_nb.lowering.entry import PIPELINE_IDENTITY
@@ -147,5 +148,12 @@ def compile_pipeline(
     signature = [item if isinstance(item, Param) else images[item] for item in arguments]
     signature += [image for image in algorithm.images if image.data]
     with _lock, _collection_paused():
-        plan = resolve(algorithm, schedule)
-        return CompiledPipeline(plan, signature, Target(target), checking, externs or {})
+        try:
+            plan = resolve(algorithm, schedule)
+            return CompiledPipeline(plan, signature, Target(target), checking, externs or {})
+        except RecursionError:  # passes recurse over statements, though never over expressions
+            raise HalideError(
+                "The statements of this pipeline are nested too deeply to compile. "
+                "Use fewer loops, specialisations, async producers or `where` conditions in one "
+                "place, or compute some Funcs at the root."
+            ) from None

@@ -61,6 +61,28 @@ def test_clamped_edges_need_no_gather_and_leave_a_steady_state(width, tail):
     assert "gather" not in str(pipeline.llvm_ir)
 
 
+def test_a_small_window_is_free_of_clamps_in_its_consumer_s_steady_state():
+    src, f, r = image(2), hl.Func("f"), hl.RDom([(-1, 3), (-1, 3)])
+    f[x, y] = hl.sum(hl.BoundaryConditions.repeat_edge(src)[x + r.x, y + r.y])
+    data = DATA[:77].reshape(7, 11)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(data, 1, "edge"), (3, 3))
+    assert_array_equal(call(f, src, data, (7, 11)), windows.sum(axis=(2, 3)))
+    steady = re.search(
+        r"for f\.x [^\n]*steady in .*?\n(.*?)} elsewhere", stmt(f, [src]), re.DOTALL
+    )[1]
+    assert "src[" in steady
+    assert "min(" not in steady
+
+
+def test_a_sliding_point_needs_no_loop_in_the_steady_state():
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x] = x * x
+    g[x] = f[x - 1] + f[x + 1]
+    f.store_root().compute_at(g, x)
+    assert_array_equal(run(g, 9), 2 * np.arange(9) ** 2 + 2)
+    assert "for " not in re.search(r"steady in .*?\n(.*?)} elsewhere", stmt(g), re.DOTALL)[1]
+
+
 def test_the_partition_policies_are_obeyed():
     def steady_loops(policy):
         src, f = image(2), hl.Func("f")

@@ -1,0 +1,83 @@
+"""Check that the products in coordinates, and the sums with a Param, fit in an int32.
+
+    f[x] = src[min(x * x * p, 50)]    =>    assert x * x and x * x * p fit, for every x
+
+Bounds are worked out as if nothing overflowed. A lane that did would wrap to somewhere outside
+them. What `%` or a clamp on both sides confines may overflow freely, as hashes do.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.intervals import Bounds
+from halide_nb.algebra.ranges import HINTS
+from halide_nb.ir.expr import Apply, Expr, Linear, Var
+from halide_nb.ir.ops import Op
+from halide_nb.ir.origin import Origin
+from halide_nb.ir.stmt import ErrorCode, Stmt, check
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import I32, I64
+from halide_nb.lowering.context import Context
+from halide_nb.lowering.regions import stage_regions
+from halide_nb.lowering.stages import Footprint, Stage
+
+_LARGE_SCALE = 1 << 10
+_PRODUCTS = frozenset({Op.MUL, Op.SHIFT_LEFT})
+_UNCONFINED = (
+    {Op.ADD, Op.SUB, Op.DIV, Op.MIN, Op.MAX, Op.SELECT, Op.SHIFT_RIGHT} | HINTS | _PRODUCTS
+)
+
+
+def check_overflow(context: Context, needed: Footprint) -> list[Stmt]:
+    body: list[Stmt] = []
+    parameters = frozenset(context.symbols.parameters)
+    for array, box in needed.items():
+        if (func := context.symbols.funcs.get(array)) is None:
+            continue
+        for index, plan in enumerate(func.stages):
+            stage = context.stage(func, plan)
+            if risks := _risks(stage, parameters):
+                bounds = stage.bounds(stage.scope(stage_regions(context, func, box)[index]))
+                fits = s.all_of(_fits(end) for node in risks for end in _ends(node, bounds))
+                message = f"A coordinate that {stage.name} accesses may overflow an int32."
+                body += check(Origin(array, index), fits, ErrorCode.OUT_OF_BOUNDS, message)
+    return body
+
+
+def _risks(stage: Stage, parameters: frozenset[Var]) -> list[Expr]:
+    stencils = (*stage.reads.values(), *stage.writes.values())
+    coordinates = (base for stencil in stencils for offsets in stencil for base in offsets)
+    return [
+        node
+        for node in postorder(coordinates, enter=_passes_overflow_on)
+        if (type(node) is Apply and node.op in _PRODUCTS)
+        or (type(node) is Linear and max(map(abs, node.coefficients)) > _LARGE_SCALE)
+        or (type(node) is Linear and not parameters.isdisjoint(node.args))
+    ]
+
+
+def _passes_overflow_on(node: Expr) -> bool:
+    if node.type is not I32 or type(node) is not Apply:
+        return node.type is I32 and type(node) is Linear
+    inner = {arg.op for arg in node.args if type(arg) is Apply}
+    is_clamp = node.op in (Op.MIN, Op.MAX) and {Op.MIN, Op.MAX} <= {node.op, *inner}
+    return node.op in _UNCONFINED and not is_clamp
+
+
+def _ends(node: Expr, bounds: Bounds) -> Iterator[Expr]:
+    """In 64 bits, the values among which are the least and the greatest that it takes."""
+    if type(node) is not Apply:
+        yield from _widened(bounds(node))
+        return
+    left, right = (_widened(bounds(arg)) for arg in node.args)
+    if node.op is Op.SHIFT_LEFT:
+        right = [s.minimum(amount, I32.bits) for amount in right]
+    yield from (s.make(node.op, I64, (a, b)) for a in left for b in right)
+
+
+def _widened(ends: Iterable[Expr | None]) -> list[Expr]:
+    return [s.cast(I64, end) for end in dict.fromkeys(ends) if end is not None]
+
+
+def _fits(value: Expr) -> Expr:
+    return s.and_(s.le(value, int(I32.highest)), s.not_(s.lt(value, int(I32.lowest))))
