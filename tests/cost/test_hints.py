@@ -38,6 +38,7 @@ FAULTS = {
         "dot",
         scenes.product,
         f"out.tile(x, y, xo, yo, xi, yi, {4 * LANES}, 16).vectorize(xi, {LANES})\n"
+        "out.unroll(xi).unroll(yi)\n"
         f"dot.compute_at(out, xo).{VECTOR}.unroll(x).unroll(y)\n"
         f"dot.update().reorder(x, y, k.x).{VECTOR}.unroll(x).unroll(y)",
     ),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from halide_nb.errors import ScheduleError
-from halide_nb.ir.expr import Array, Expr, Field, NamedVar, Var, const, named_var
+from halide_nb.ir.expr import Array, Field, NamedVar, Var, const, named_var
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.origin import Source
 from halide_nb.ir.types import I32
@@ -247,13 +247,6 @@ def _safe_tail(stage: StageKey) -> list[d.TailStrategy]:
 
 def _variables(function: Function) -> list[Var]:
     return [*function.vars, *(dim.var for it in function.definitions for dim in it.domain)]
-
-
-def factors_of(directive: Splitting) -> tuple[Expr, ...]:
-    """The factors by which a directive splits loops."""
-    if isinstance(directive, d.Tile):
-        return directive.factors
-    return (directive.factor,) if directive.factor else ()
 
 
 def _method(directive: Splitting) -> str:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from halide_nb.algebra.linear import int_value
 from halide_nb.cost.footprints import Access, Site
-from halide_nb.cost.hints.edits import Fix, Script, Splitting, StageKey, factors_of
+from halide_nb.cost.hints.edits import Fix, Script, Splitting, StageKey
 from halide_nb.cost.model import Prediction
 from halide_nb.cost.statements import Statement
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import Array, Buffer, Var
+from halide_nb.ir.expr import Array, Buffer, Expr, Var
 from halide_nb.ir.types import Type
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm
@@ -33,6 +34,15 @@ class Finding:
     func: Array
     seconds: float
     fixes: Iterable[Fix] = ()
+
+
+class Factor(NamedTuple):
+    """A constant by which a directive splits a loop. A tile has several."""
+
+    directive: Splitting
+    position: int
+    var: Var
+    value: int
 
 
 @dataclass(frozen=True)
@@ -104,13 +114,18 @@ class Stage:
         named = (it for it in self.loops if site and (it.stage[0], it.var) == (site.func, site.var))
         return next(named, None)
 
-    def factors(self) -> Iterator[tuple[Splitting, int, int]]:
-        """Each constant that splits one of its loops, after its directive and its index there."""
-        for directive in self.plan.applied:
-            if isinstance(directive, Splitting):
-                for index, factor in enumerate(factors_of(directive)):
-                    if value := int_value(factor):
-                        yield directive, index, value
+    def factors(self) -> Iterator[Factor]:
+        """The constants that split its loops."""
+        for it in self.plan.applied:
+            if isinstance(it, d.Tile):
+                splits: Iterable[tuple[Var, Expr | None]] = zip(it.old, it.factors, strict=True)
+            elif isinstance(it, d.Split | d.SetLoopKind):
+                splits = [(it.old if isinstance(it, d.Split) else it.var, it.factor)]
+            else:
+                continue
+            for position, (var, factor) in enumerate(splits):
+                if factor and (value := int_value(factor)):
+                    yield Factor(it, position, var, value)
 
 
 class Evidence:

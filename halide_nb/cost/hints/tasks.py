@@ -48,10 +48,10 @@ def _more_tasks(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
     parallel = {it.plan.axis: it for it in stage.own_loops if it.plan.kind is LoopKind.Parallel}
     for split in stage.plan.steps:
         if isinstance(split, AxisSplit) and (loop := parallel.get(split.outer)):
-            for directive, index, factor in stage.factors():
+            for directive, index, var, factor in stage.factors():
                 # The last task may be nearly empty.
                 smaller = power_of_two_below(factor * max(loop.extent - 1, 0.5) / wanted)
-                is_its = (directive.source, factor) == (split.source, int_value(split.factor))
+                is_its = var is split.old.var and factor == int_value(split.factor)
                 if is_its and smaller < factor:
                     fix = evidence.fix(f"Lower the factor {factor} to {smaller}")
                     yield fix.set_factor(directive, index, smaller)

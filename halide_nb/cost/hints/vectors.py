@@ -18,6 +18,7 @@ from halide_nb.ir.traversal import postorder
 from halide_nb.program import schedule as d
 from halide_nb.target import TargetArch
 
+_COPYING = (LoopKind.Vectorized, LoopKind.Unrolled)
 _FEWEST_LANES = 4
 _WIDEST_SHUFFLED_STRIDE = 4
 _MOST_CHANNELS = 4
@@ -185,26 +186,24 @@ def _indices(body: list[st.Stmt]) -> Iterator[tuple[Expr, Expr]]:
 
 
 def _shrink(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
-    """Lower the factor behind the most copies of the body: a wide vector, or an unrolled loop."""
-    natural = evidence.lanes(stage.written.buffer.element)
-    lanes = math.prod(_extents(stage, LoopKind.Vectorized))
-    unrolled = _extents(stage, LoopKind.Unrolled)
-    # Each factor that could be the cause, with the number of copies that it makes.
-    copies = {lanes: lanes // natural} | {n * scale: n for n in unrolled for scale in (lanes, 1)}
-    # Half of the registers are left for operands.
+    """Lower the factor behind the most copies of the body: a wide vector, or an unrolled tile."""
+    natural, variables = evidence.lanes(stage.written.buffer.element), stage.func.function.vars
+    sides = []
+    for var, reach in zip(variables, stage.written.dimensions, strict=True):
+        loops = [it for it in stage.own_loops if reach.moves[it.depth]]
+        kinds = {it.plan.kind for it in loops}
+        side = round(math.prod(it.extent for it in loops if it.plan.kind in _COPYING))
+        sides.append((side // natural if LoopKind.Vectorized in kinds else side, side, var))
+    # A reduction gains from accumulators in half of the registers. Anything else needs one copy.
     excess = 2 * _live_vectors(evidence, stage) / _registers(evidence)
     owners = [stage, *(evidence.stages.get(loop.stage) for loop in stage.outer_loops[-1:])]
-    candidates = [
-        it for owner in owners if owner for it in owner.factors() if copies.get(it[2], 0) > 1
-    ]
-    for directive, index, factor in sorted(candidates, key=lambda it: -copies[it[2]]):
-        count = copies[factor]
-        # A reduction gains from many accumulators. Anything else needs but one copy.
-        kept = max(int(count / excess), 1) if stage.plan.definition.domain else 1
-        if kept < count:
-            smaller = factor // count * kept
-            fix = evidence.fix(f"Lower the factor {factor} to {smaller}")
-            yield fix.set_factor(directive, index, smaller)
+    for copies, side, var in sorted(sides, key=lambda it: -it[0]):
+        kept = max(int(copies / max(excess, 1)), 1) if stage.plan.definition.domain else 1
+        for it in (it for owner in filter(None, owners) for it in owner.factors()):
+            if kept < copies and it.value == side and (it.var is var or it.var not in variables):
+                smaller = side // copies * kept
+                fix = evidence.fix(f"Lower the factor {side} to {smaller}")
+                yield fix.set_factor(it.directive, it.position, smaller)
 
 
 def unstated_bounds(evidence: Evidence) -> Iterator[Finding]:
