@@ -45,7 +45,7 @@ class FuncProfile:
     recompute: float | None
     """Points computed over points needed, where that is known."""
     statement: StatementId | None
-    """Its costliest."""
+    """Its costliest, as the conceptual Stmt knows it."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,12 @@ class Profile:
         """The statement that takes longest by itself."""
         return max(self.stmt, key=lambda statement: self.stmt[statement].own, default=None)
 
+    @property
+    def caption(self) -> str:
+        """The total, and how far to trust its parts."""
+        caveat = ", too few to trust" * (self.samples < _FEW_SAMPLES)
+        return f"{self.name}: {format_seconds(self.seconds)}, {self.samples} samples{caveat}"
+
     def rows(self) -> list[tuple[str, ...]]:
         """The table as text: a heading, each Func, and each activity of the runtime."""
         rows: list[tuple[str, ...]] = [
@@ -88,8 +94,7 @@ class Profile:
     def __str__(self) -> str:
         rows = self.rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        caveat = ", too few to trust" * (self.samples < _FEW_SAMPLES)
-        lines = [f"{self.name}: {format_seconds(self.seconds)}, {self.samples} samples{caveat}"]
+        lines = [self.caption]
         for name, *cells in rows:
             line = "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
             lines.append(line.rstrip())
@@ -171,20 +176,22 @@ class _Accounts:
 
     def profile(self) -> Profile:
         compiled = self._compiled
-        by_func: dict[Array | None, dict[StatementId, float]] = defaultdict(dict)
+        by_func: dict[Array | None, float] = defaultdict(float)
         for statement, seconds in self._own.items():
-            by_func[self._origin(statement).func][statement] = seconds
+            by_func[self._origin(statement).func] += seconds
         peaks, factors = peak_bytes(self._workload), recompute_factors(self._workload)
+        stmt = self._statement_times()
+        conceptual = self._conceptual_times(stmt)
         funcs = []
         for array in (func.function.array for func in compiled.plan.stored):
-            own = by_func.pop(array, {})
-            seconds, hottest = sum(own.values()), max(own, key=own.__getitem__, default=None)
+            seconds = by_func.pop(array, 0.0)
+            shown = [id_ for id_ in conceptual if self._origin(id_).func is array]
+            hottest = max(shown, key=lambda id_: conceptual[id_].own, default=None)
             threads = self._thread_seconds[array] / seconds if seconds else 0.0
             name, peak = compiled.plan.names[array], peaks.get(array, 0)
             funcs.append(FuncProfile(name, seconds, threads, peak, factors.get(array), hottest))
-        for own in by_func.values():  # the checks of the arguments
-            self._runtime[OTHER] += sum(own.values())
-        stmt = self._statement_times()
+        for seconds in by_func.values():  # the checks of the arguments
+            self._runtime[OTHER] += seconds
         return Profile(
             compiled.plan.names[compiled.plan.outputs[0]],
             self._seconds,
@@ -193,7 +200,7 @@ class _Accounts:
             dict(sorted(self._runtime.items(), key=lambda item: -item[1])),
             self._instructions,
             stmt,
-            self._conceptual_times(stmt),
+            conceptual,
         )
 
     def _statement_times(self) -> dict[StatementId, Time]:

@@ -18,7 +18,7 @@ from halide_nb.cost.points import Points
 from halide_nb.cost.traversal_steps import Numbers, Visits, Walk, loads_in, loop_heights
 from halide_nb.cost.workload import Workload
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import Array, Buffer, Expr, Var
+from halide_nb.ir.expr import READS_MEMORY, Array, Buffer, Expr, Var
 from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import Axis, AxisSplit, Plan
 from halide_nb.runtime.compiler import CompiledPipeline
@@ -78,18 +78,25 @@ def traversal(compiled: CompiledPipeline, values: Sequence[object]) -> Traversal
         walk = Walk(procedure.body, _arguments(procedure, values, layouts), depth, MOST_STEPS)
         if walk.is_complete:
             break
-    size = " \N{MULTIPLICATION SIGN} ".join(map(str, layouts[-1][1::3])) or "one point"
-    notes = [f"The schedule as it would run for an output of {size}."]
+    size = "\N{MULTIPLICATION SIGN}".join(map(str, layouts[-1][1::3])) or "one point"
+    notes = [f"Shown for an output of {size}."]
     if depth:
         loops = "loop" if depth == 1 else f"{depth} loops"
         notes.append(f"Each step is a whole run of the innermost {loops}, vectors aside.")
     if not walk.is_complete:
         notes.append(f"Only the first {len(walk.steps)} steps are shown.")
+    if _has_gathers(procedure.body):
+        notes.append("An access that depends on data is drawn as all that it could reach.")
     if any(func.is_async for func in compiled.plan.stored):
         notes.append("An async producer is shown before the consumer that it runs beside.")
     if any(func.function.extern for func in compiled.plan.stored):
         notes.append("What extern stages do is not shown.")
     return _Recording(compiled.plan, walk).traversal(tuple(notes))
+
+
+def _has_gathers(body: st.Body) -> bool:
+    loads = loads_in(*(expr for stmt in st.walk(body) for expr in stmt.exprs()))
+    return any(coordinate.traits & READS_MEMORY for load in loads for coordinate in load.args)
 
 
 def _tile_sides(plan: Plan) -> dict[Var, int]:
@@ -177,7 +184,7 @@ class _Recording:
         return Grid(
             self._plan.names.get(array, array.name),
             function is None,
-            tuple(variables or (f"dimension {index}" for index in range(len(mins)))),
+            tuple(variables or (f"d{index}" for index in range(len(mins)))),
             tuple(mins.tolist()),
             tuple((maxes - mins + 1).tolist()),
             tuple(self._walk.folds[array].get(index, 0) for index in range(len(mins))),
