@@ -107,7 +107,8 @@ def define_extern(
     device_api: DeviceAPI,
 ) -> None:
     """Make a Func an extern stage. `Func.define_extern` explains the arguments."""
-    from halide_nb.runtime.externs import Callback, extern_stage  # loading LLVM takes a while
+    from halide_nb.codegen.functions import ENTRY, NEST  # loading the compiler takes a while
+    from halide_nb.runtime.externs import Callback, extern_stage
 
     array = record.array
     if record.function is not None:
@@ -129,6 +130,11 @@ def define_extern(
     operands = [_operand(argument, array) for argument in params]
 
     if isinstance(function, str):
+        if not (function.isascii() and function.isidentifier()) or function in (ENTRY, NEST):
+            raise HalideError(
+                f"The extern stage {array} names {function!r}. "
+                f"It needs the name of a C function, other than {ENTRY} and {NEST}."
+            )
         symbol = function
     elif isinstance(function, CFuncPtr):
         symbol, record.callback = _symbol("native", function), Callback(function)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from halide_nb.errors import ScheduleError
 from halide_nb.ir.origin import Source
+from halide_nb.program.naming import plain_name
 
 _MOST_ALTERNATIVES = 12
 
@@ -16,7 +17,7 @@ class ScheduleWarning(UserWarning):
 
 def refusal(reason: str, source: Source | None, alternatives: Sequence[str] = ()) -> ScheduleError:
     """The error for an illegal directive: why, its line, and directives to write in its place."""
-    lines = [reason]
+    lines = [plain_name(reason)]
     if source is not None:
         text = linecache.getline(source.file, source.line).strip()
         lines.append(f"  line {source.line}:  {text}" if text else f"  line {source.line}")
@@ -24,7 +25,7 @@ def refusal(reason: str, source: Source | None, alternatives: Sequence[str] = ()
         shown = list(alternatives)
         if len(shown) > _MOST_ALTERNATIVES:
             shown[_MOST_ALTERNATIVES - 1 : -1] = ["..."]
-        lines.append(f"  Legal here: {', '.join(shown)}")
+        lines.append(f"  Legal here: {plain_name(', '.join(shown))}")
     return ScheduleError("\n".join(lines))
 
 

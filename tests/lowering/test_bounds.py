@@ -144,13 +144,13 @@ def test_a_condition_cannot_read_a_func():
         lambda p: x * p * p * 4,
         lambda p: hl.min(x * x * p, 50),
         lambda p: hl.min(x * 100_000_000, 50),
-        lambda p: x << (p >> 25),
-        lambda p: (x + p + (2**30 - 9)) / 3,
+        lambda p: x << (p >> 26),
+        lambda p: (x + p) / 3,
     ],
 )
 def test_a_coordinate_that_overflows_is_an_error(coordinate):
     table = hl.lambda_func(x, x).compute_root()
-    f = hl.lambda_func(x, table[coordinate(hl.Param(hl.Int(32), "p", 1 << 30))])
+    f = hl.lambda_func(x, table[coordinate(hl.Param(hl.Int(32), "p", LARGEST - 9))])
     with pytest.raises(hl.HalideError, match="may overflow an int32"):
         run(f.vectorize(x, 8), 64)
 
