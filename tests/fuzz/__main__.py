@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from tests.fuzz.bugs import BUGS
 from tests.fuzz.campaign import Campaign, draw
 from tests.fuzz.case import render
 
@@ -26,6 +27,7 @@ def main():
         "--shrinks", type=int, default=2, help="how many failures of each signature to shrink"
     )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="where shrunk failures go")
+    parser.add_argument("--plant", choices=BUGS, metavar="BUG", help="one of %(choices)s")
     parser.add_argument("--show", action="store_true", help="print the programs and run nothing")
     parser.add_argument("programs", nargs="*", type=Path, help="saved programs to check again")
     options = parser.parse_args()
@@ -42,7 +44,7 @@ def main():
         for seed in options.seeds:
             print(render(draw(seed, not options.against_halide)))
         return 0
-    with Campaign(options.against_halide) as campaign:
+    with Campaign(options.against_halide, BUGS.get(options.plant)) as campaign:
         if options.programs:
             outcomes = [campaign.check_program(path.read_text()) for path in options.programs]
             for path, outcome in zip(options.programs, outcomes, strict=True):

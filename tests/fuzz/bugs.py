@@ -8,12 +8,6 @@ from halide_nb.ir.ops import Op
 from halide_nb.lowering import sliding, vector_loads, vectorization
 
 
-def _wrap(owner, name, change):
-    """Pass each result of a function through `change`."""
-    original = getattr(owner, name)
-    setattr(owner, name, lambda *arguments: change(original(*arguments)))
-
-
 def bounds_ignore_a_sign():
     """Bounds of a sum take the same end of every term, even of one that is subtracted."""
 
@@ -48,10 +42,23 @@ def sliding_never_warms_up():
 
 
 def vectors_lose_their_store_masks():
-    _wrap(vectorization._Widener, "_store", lambda store: replace(store, mask=None))
+    store = vectorization._Widener._store
+    vectorization._Widener._store = lambda *arguments: replace(store(*arguments), mask=None)
 
 
 def vectors_are_not_reversed():
     """A vector that is read backwards keeps its order in memory."""
     assert callable(vector_loads.reverse)
     vector_loads.reverse = lambda value: value
+
+
+BUGS = {
+    bug.__name__: bug
+    for bug in (
+        bounds_ignore_a_sign,
+        bounds_of_a_remainder_are_one_short,
+        sliding_never_warms_up,
+        vectors_lose_their_store_masks,
+        vectors_are_not_reversed,
+    )
+}

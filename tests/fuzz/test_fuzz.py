@@ -20,9 +20,14 @@ from tests.fuzz.sandbox import CrashError, Sandbox
 from tests.fuzz.shrink import shrink
 
 
-def test_random_pipelines_under_random_schedules_match_the_reference():
+@pytest.fixture(scope="module")
+def campaign():
     with Campaign() as campaign:
-        report = campaign.run(range(80), shrinks=1)
+        yield campaign
+
+
+def test_random_pipelines_under_random_schedules_match_the_reference(campaign):
+    report = campaign.run(range(80), shrinks=1)
     assert not report.failed, "\n".join(group[0].program() for group in report.failed.values())
     assert report.agreed >= 75, report
 
@@ -48,27 +53,15 @@ def test_every_directive_and_tail_strategy_is_drawn():
     assert {d.tail for d in drawn if isinstance(d, schedule.Split)} == set(schedule.TailStrategy)
 
 
-def first_failure(campaign, seeds):
-    reports = (campaign.run([seed], shrinks=0) for seed in seeds)
-    ((failure,),) = next(report for report in reports if report.failed).failed.values()
-    return failure
-
-
 @pytest.mark.parametrize(
-    ("bug", "directive"),
-    [
-        (bugs.bounds_ignore_a_sign, ".compute_"),
-        (bugs.sliding_never_warms_up, ".store_"),
-        (bugs.vectors_lose_their_store_masks, ".vectorize"),
-    ],
+    "bug",
+    [bugs.bounds_ignore_a_sign, bugs.sliding_never_warms_up, bugs.vectors_lose_their_store_masks],
 )
-def test_a_planted_bug_is_found(bug, directive):
-    # To save time, only among the cases that it can affect.
-    seeds = (seed for seed in range(500) if directive in " ".join(draw(seed).schedule))
-    with Campaign(prepare=bug) as campaign:
-        failure = first_failure(campaign, seeds)
-    with Campaign() as campaign:
-        assert campaign.check_program(failure.program()).kind == "agreed"
+def test_a_planted_bug_is_found(bug, campaign):
+    with Campaign(prepare=bug) as faulty:
+        reports = (faulty.run([seed], shrinks=0) for seed in range(200))
+        ((failure,),) = next(report for report in reports if report.failed).failed.values()
+    assert campaign.check_program(failure.program()).kind == "agreed"
 
 
 def test_shrinking_leaves_only_what_matters():
