@@ -13,6 +13,7 @@ from halide_nb.algebra.folding import euclidean_div, euclidean_mod
 from halide_nb.ir.expr import Apply, Const, Expr, Linear, Var
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder, rewrite
+from halide_nb.ir.types import I64, Type
 from halide_nb.lowering.expansion import expand_node
 
 Values = Any
@@ -51,7 +52,8 @@ def _div(a: Values, b: Values) -> Values:
     return a // b if b > 0 else euclidean_div(a, b)
 
 
-_ANY_TYPE: dict[Op, Callable[..., Values]] = {
+_Table = dict[Op, Callable[..., Values]]
+_ANY_TYPE: _Table = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
     Op.MUL: operator.mul,
@@ -65,9 +67,8 @@ _ANY_TYPE: dict[Op, Callable[..., Values]] = {
     Op.SELECT: _select,
     Op.LIKELY: lambda value: value,
     Op.UNSAFE_PROMISE_CLAMPED: lambda value, *_: value,
-    Op.REINTERPRET: lambda value: value,
 }
-_INTEGER = _ANY_TYPE | {
+_INTEGER: _Table = _ANY_TYPE | {
     Op.DIV: _div,
     Op.MOD: _mod,
     Op.AND: operator.and_,
@@ -76,7 +77,7 @@ _INTEGER = _ANY_TYPE | {
     Op.SHIFT_LEFT: lambda a, b: a << minimum(maximum(b, 0), 32) >> maximum(-b, 0),
     Op.SHIFT_RIGHT: lambda a, b: a << minimum(maximum(-b, 0), 32) >> maximum(b, 0),
 }
-_FLOAT = _ANY_TYPE | {
+_FLOAT: _Table = _ANY_TYPE | {
     Op.DIV: lambda a, b: a / _select(b == 0, 1, b),
     Op.FLOOR: np.floor,
     Op.CEIL: np.ceil,
@@ -100,28 +101,28 @@ class Points:
     def __getitem__(self, expr: Expr) -> Values:
         known = self._values
         if expr not in known:
-            for node in postorder((expr,), known):
+            for node in postorder((expr,), known) if expr.args else (expr,):
                 known[node] = self._evaluate(node)
         return known[expr]
 
     def _evaluate(self, node: Expr) -> Values:
         known = self._values
         if type(node) is Const:
-            return node.value
+            return _wrapped(node.type, node.value)
         if type(node) is Linear:
             total: Values = node.constant
             for arg, coefficient in zip(node.args, node.coefficients, strict=True):
                 total = total + (known[arg] if coefficient == 1 else known[arg] * coefficient)
             return total
         if type(node) is Apply and node.type.lanes == 1:
-            if node.op is Op.CAST:
+            if node.op is Op.CAST or node.op is Op.REINTERPRET:  # as the entry does an address
                 return _cast(node, known[node.args[0]])
             if node.op is Op.PAD_ROW:
                 return self[rewrite(node, expand_node, {arg: arg for arg in node.args})]
             if node.op is Op.NOT:
                 return known[node.args[0]] == 0 if node.type.is_bool else ~known[node.args[0]]
             if function := (_FLOAT if node.type.is_float else _INTEGER).get(node.op):
-                return function(*[known[arg] for arg in node.args])
+                return _wrapped(node.type, function(*[known[arg] for arg in node.args]))
         elif isinstance(node, Var) and self._outer:
             return self.inherited(self._outer[node])
         return True if node.type.is_bool else _GUESS
@@ -140,4 +141,13 @@ def _cast(node: Expr, values: Values) -> Values:
     if node.args[0].type.is_float:
         values = np.clip(np.nan_to_num(values), -(2.0**62), 2.0**62)
     whole = values.astype(np.int64) if _varies(values) else int(values)
-    return whole if type_.bits >= 32 else type_.wrap(whole)
+    return _wrapped(type_, whole)
+
+
+def _wrapped(type_: Type, values: Values) -> Values:
+    """Arrays hold int64, so the upper half of uint64 is taken for negative."""
+    if type_.never_wraps or type_.is_bool or not type_.is_integer:
+        return values
+    if type_.bits < I64.bits:
+        return type_.wrap(values)
+    return values if _varies(values) else I64.wrap(int(values))

@@ -41,7 +41,7 @@ class WorkingSets:
 
     def __init__(self, sites: list[Site], counts: Counts) -> None:
         self._counts = counts
-        self._users: Counter[tuple[Scope, Buffer]] = Counter()
+        self._users: Counter[tuple[Scope | None, Buffer]] = Counter()
         largest: dict[tuple[Scope | None, Buffer], Footprint] = {}
         for site in sites:
             for access in site.accesses:
@@ -50,7 +50,7 @@ class WorkingSets:
                 for scope, footprint in zip(scopes, footprints, strict=True):
                     key = (scope, access.buffer)
                     largest[key] = max(largest.get(key, footprint), footprint)
-                self._users.update((scope, access.buffer) for scope in (site.unit, *site.loops))
+                self._users.update((scope, access.buffer) for scope in scopes[1:])
         self.bytes: dict[Scope | None, float] = defaultdict(float)
         """None stands for the whole pipeline."""
         self._stretches: dict[Scope | None, float] = defaultdict(float)

@@ -92,12 +92,15 @@ class Fix:
 
     def mark(self, stage: StageKey, kind: LoopKind, var: Var, factor: int | None = None) -> Self:
         """serial, parallel, vectorize or unroll."""
-        tail, amount = _safe_tail(stage) if factor else [], const(I32, factor) if factor else None
+        tail, amount = (
+            self._safe_tail(stage) if factor else [],
+            const(I32, factor) if factor else None,
+        )
         directive = d.SetLoopKind(var, kind, amount, *tail, func=stage[0], stage=stage[1])
         return self._add(directive, _METHODS[kind], var, *filter(None, [factor]), *tail)
 
     def split(self, stage: StageKey, old: Var, outer: Var, inner: Var, factor: int) -> Self:
-        tail, amount = _safe_tail(stage), const(I32, factor)
+        tail, amount = self._safe_tail(stage), const(I32, factor)
         directive = d.Split(old, outer, inner, amount, *tail, func=stage[0], stage=stage[1])
         return self._add(directive, "split", old, outer, inner, factor, *tail)
 
@@ -135,7 +138,10 @@ class Fix:
         return self._add(d.ReorderStorage(tuple(order), func=func), "reorder_storage", *order)
 
     def set_stride(self, array: Array, dimension: int, stride: int) -> Self:
-        buffer = "output_buffer()." * (array in self._algorithm.outputs)
+        buffer = ""
+        for function in self._algorithm.functions:
+            if function.array is array:
+                buffer = "output_buffers()[0]." if function.types[1:] else "output_buffer()."
         directive = d.Constrain(Field.STRIDE, dimension, const(I32, stride), func=array)
         return self._add(directive, f"{buffer}dim({dimension}).set_stride", stride)
 
@@ -174,6 +180,11 @@ class Fix:
             return replace(it, var=var) if isinstance(it, d.SetLoopKind) else it
 
         return self._rewrite(directive, change, 0, self._spell(var))
+
+    def _safe_tail(self, stage: StageKey) -> list[d.TailStrategy]:
+        """The default may compute extra points, and so read beyond an input, except here."""
+        is_pure_output = stage[0] in self._algorithm.outputs and stage[1] == 0
+        return [] if is_pure_output else [d.TailStrategy.GuardWithIf]
 
     def _rewrite(
         self,
@@ -238,11 +249,6 @@ class Fix:
         parts: tuple[Function | Image, ...] = (*algorithm.functions, *algorithm.images)
         self._can_be_written &= any(part.array is thing for part in parts)
         return self._names[thing]
-
-
-def _safe_tail(stage: StageKey) -> list[d.TailStrategy]:
-    """An update would round up by default, and might then read beyond an input."""
-    return [d.TailStrategy.GuardWithIf] if stage[1] else []
 
 
 def _variables(function: Function) -> list[Var]:

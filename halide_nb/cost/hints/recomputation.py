@@ -22,9 +22,14 @@ _LEAST_INLINED_WASTE = 0.35  # of a stage's work; storing a Func has its own cos
 
 
 def stored_funcs(evidence: Evidence) -> Iterator[Finding]:
-    nested = dict.fromkeys(stage.array for stage in evidence.hot if stage.outer_loops)
-    factors = recompute_factors(evidence.prediction.workload) if nested else {}
-    for array in nested:
+    # The exact factors take a bounds inference, which a rough count usually makes needless.
+    suspects = dict.fromkeys(
+        stage.array
+        for stage in evidence.hot
+        if stage.outer_loops and _seems_recomputed(evidence, stage.array)
+    )
+    factors = recompute_factors(evidence.prediction.workload) if suspects else {}
+    for array in suspects:
         stage, factor = evidence.stages.get((array, 0)), factors.get(array, 1)
         if stage is None or factor < _HEAVY:
             continue
@@ -43,6 +48,13 @@ def stored_funcs(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(kind, title, detail, stage.hottest, array, seconds, fixes)
 
 
+def _seems_recomputed(evidence: Evidence, array: Array) -> bool:
+    stage = evidence.stages.get((array, 0))
+    if stage is None:
+        return False
+    return evidence.counts.runs[stage.site.stmt] > _TOLERABLE * math.prod(evidence.spans(stage, 0))
+
+
 def _points(evidence: Evidence, stage: Stage, loop: NestLoop | None) -> float:
     """How many it would compute if it were computed in this loop, or else at the root."""
     depth, passes = (loop.depth + 1, evidence.counts.iterations[loop.stmt]) if loop else (0, 1.0)
@@ -56,6 +68,9 @@ def _points(evidence: Evidence, stage: Stage, loop: NestLoop | None) -> float:
 
 def _move_outwards(evidence: Evidence, stage: Stage, needed: float) -> Iterator[Fix]:
     name, moved = evidence.name(stage.array), _with_producers(evidence, stage.array)
+    dimensions = (it for func in map(evidence.funcs.get, moved) if func for it in func.dimensions)
+    if any(it.fold or it.bound_storage or it.bound for it in dimensions):
+        return  # what the schedule promises of a region may not hold of a larger one
     for loop in (*stage.outer_loops[-2::-1], None):
         if _points(evidence, stage, loop) > _TOLERABLE * needed:
             continue

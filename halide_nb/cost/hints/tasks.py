@@ -27,9 +27,9 @@ def too_few(evidence: Evidence) -> Iterator[Finding]:
             if (use := statement.speedup(cores) / cores) < _LEAST_USE and not statement.is_parallel:
                 idle[stage.loops[0].stage] += statement.seconds * (1 - use)
     for key, seconds in idle.items():
-        stage = evidence.stages.get(key)
-        if stage is None or seconds < _WORTH_SHARING / 2:
+        if key not in evidence.stages or seconds < _WORTH_SHARING / 2:
             continue
+        stage = evidence.stages[key]
         tasks = stage.hottest.tasks
         if any(loop.plan.kind is LoopKind.Parallel for loop in stage.loops):
             title = f"{stage.name} has too few tasks"

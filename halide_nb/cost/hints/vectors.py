@@ -88,15 +88,15 @@ def _explain_gather(
             continue
         reach = access.dimensions[moving[0]]
         apart = round(reach.stride * reach.moves[lanes.depth] / max(lanes.extent - 1, 1))
-        is_passed = access.buffer in evidence.prediction.workload.buffers
+        layout = evidence.prediction.workload.buffers.get(access.buffer)
         is_stated = shape(array, Field.STRIDE, moving[0]) in evidence.plan.constraints
-        if is_passed and not is_stated and reach.stride <= _WIDEST_SHUFFLED_STRIDE:
+        if layout and not is_stated and reach.stride <= _WIDEST_SHUFFLED_STRIDE:
+            stride = layout[moving[0]].stride
             detail = (
-                f"Its stride in dimension {moving[0]} is {reach.stride}, but the code must allow "
-                f"for any, so {stage.name} moves its lanes one by one."
+                f"Its stride in dimension {moving[0]} is {stride}, but the code must allow for "
+                f"any, so {stage.name} moves its lanes one by one."
             )
-            fix = evidence.fix(f"Require a stride of {reach.stride}")
-            fix.set_stride(array, moving[0], reach.stride)
+            fix = evidence.fix(f"Require a stride of {stride}").set_stride(array, moving[0], stride)
             return "stride", f"The stride of {name} is not stated", detail, [fix]
         if apart > _WIDEST_SHUFFLED_STRIDE:
             detail = f"The lanes of a vector are {apart:,} elements apart in {name}."
@@ -118,11 +118,14 @@ def _make_dense(evidence: Evidence, stage: Stage, access: Access, lanes: NestLoo
     array, (moving,) = evidence.arrays[access.buffer], _moving_dimensions(access, lanes)
     name = evidence.name(array)
     if access.is_written:
-        dense = [it for it in _vectorizable(stage) if it is not lanes and it.extent >= lanes.extent]
-        for mark in stage.plan.applied if dense else ():
-            if isinstance(mark, d.SetLoopKind) and mark.kind is LoopKind.Vectorized and mark.factor:
-                label = f"Vectorize {dense[0].var.name} instead"
-                yield evidence.fix(label).set_loop(mark, dense[0].var)
+        dense = next(iter(_vectorizable(stage)), lanes)
+        for mark, _, var, factor in stage.factors() if dense is not lanes else ():
+            if isinstance(mark, d.SetLoopKind) and mark.kind is LoopKind.Vectorized:
+                is_guarded = mark.tail is d.TailStrategy.GuardWithIf
+                shifts = not stage.key[1] and mark.tail is d.TailStrategy.Auto
+                if var is not dense.var and dense.extent >= factor and (is_guarded or shifts):
+                    label = f"Vectorize {dense.var.name} instead"
+                    yield evidence.fix(label).set_loop(mark, dense.var)
     elif access.buffer not in evidence.prediction.workload.buffers:
         variables = evidence.funcs[array].function.vars
         fix = evidence.fix(f"Store {name} along {variables[moving].name}")
