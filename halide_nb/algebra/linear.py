@@ -89,6 +89,11 @@ def without_constant(expr: Expr) -> tuple[Expr, int]:
     return expr, 0
 
 
+def repeats_a_variable(expr: Expr) -> bool:
+    """Whether two terms have a variable in common, which interval arithmetic cannot see."""
+    return type(expr) is Linear and sum(len(atom.free) for atom in expr.args) > len(expr.free)
+
+
 def constant_difference(a: Expr, b: Expr) -> int | None:
     """`a - b`, if the two differ only in their constants."""
     terms, constant = split(a)

@@ -20,6 +20,7 @@ from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import ErrorCode, Stmt, check
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.sliding import EnclosingLoop, Path, Window, varying_dimensions
+from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import FuncPlan
 
 _LARGEST_RING = 1024
@@ -58,17 +59,31 @@ def choose_fold(
     return None if context.has_vectors else Fold(dimension, 1 << math.ceil(math.log2(size)))
 
 
+def warm_up_sizes(func: FuncPlan, window: Window, written: Box) -> dict[int, int]:
+    """How far `fold_storage`'s rings may have to grow, for a Func early in a sliding chain.
+
+    Its factor is meant for the steady state, but the first iteration fills every later window.
+    """
+    sizes = {
+        index: highest_difference(span.max, span.min) + 1
+        for index, span in enumerate(_live(window, written))
+        if window.feeds_a_window and func.dimensions[index].fold
+    }
+    return {index: int(size) for index, size in sizes.items() if size <= _LARGEST_RING}
+
+
 def check_folds(context: Context, func: FuncPlan, window: Window, written: Box) -> list[Stmt]:
     """That each ring that `fold_storage` asked for is large enough."""
     body: list[Stmt] = []
-    for dimension, span in zip(func.dimensions, _live(window, written), strict=True):
-        if fold := dimension.fold:
+    grown = warm_up_sizes(func, window, written)
+    for index, span in enumerate(_live(window, written)):
+        if (fold := func.dimensions[index].fold) and index not in grown:
             size, name = context.expr(fold.extent), context.symbols.name(fold.func)
             body += check(
                 Origin(fold.func, source=fold.source),
                 s.le(span.extent, size),
                 ErrorCode.FOLD_TOO_SMALL,
-                *(f"The fold factor of {name} in {fold.var.name} is ", size),
+                *(f"The fold factor of {name} in {plain_name(fold.var.name)} is ", size),
                 *(", but one iteration needs ", span.extent, "."),
             )
     return body

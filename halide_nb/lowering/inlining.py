@@ -12,9 +12,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from halide_nb.algebra.linear import repeats_a_variable
 from halide_nb.algebra.simplify import rebuild
 from halide_nb.errors import HalideError
-from halide_nb.ir.expr import Apply, Array, Call, Const, Expr, Linear, Var, load
+from halide_nb.ir.expr import Apply, Array, Call, Const, Expr, Var, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.lowering.strictness import make_strict
@@ -151,10 +152,6 @@ def _rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
     """Simplify, but keep a clamp that changes no value where intervals would be looser without."""
     result = rebuild(node, args)
     is_dropped = type(node) is Apply and node.op in (Op.MIN, Op.MAX) and result in args
-    if is_dropped and any(map(_repeats_a_variable, (result, *result.args))):
+    if is_dropped and any(map(repeats_a_variable, (result, *result.args))):
         return node.with_args(args)
     return result
-
-
-def _repeats_a_variable(expr: Expr) -> bool:
-    return type(expr) is Linear and sum(len(atom.free) for atom in expr.args) > len(expr.free)

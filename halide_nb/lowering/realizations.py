@@ -17,7 +17,7 @@ from halide_nb.ir.types import I32
 from halide_nb.lowering import concurrency, storage
 from halide_nb.lowering.concurrency import Production
 from halide_nb.lowering.context import Context
-from halide_nb.lowering.folding import Fold, choose_fold
+from halide_nb.lowering.folding import Fold, choose_fold, warm_up_sizes
 from halide_nb.lowering.memoization import memoize
 from halide_nb.lowering.pieces import Piece
 from halide_nb.lowering.regions import Regions, merge
@@ -76,6 +76,7 @@ class Realizations:
         self._store_depths: dict[Array, int] = defaultdict(int)
         self._hoist_depths: dict[Array, int] = defaultdict(int)
         self._folds: dict[Array, list[Fold | None]] = defaultdict(list)
+        self._warm_ups: dict[Array, list[tuple[int, int]]] = defaultdict(list)
         self._hoisted_extents: dict[Array, list[Var]] = {}
 
     def enter(self, stored: list[FuncPlan], hoisted: list[FuncPlan], path: Path) -> None:
@@ -88,6 +89,7 @@ class Realizations:
     def note_production(self, func: FuncPlan, window: Window, written: Box, path: Path) -> None:
         fold = choose_fold(self._context, func, window, written, self.since_stored(func, path))
         self._folds[func.function.array].append(fold)
+        self._warm_ups[func.function.array] += warm_up_sizes(func, window, written).items()
 
     def room(self, func: FuncPlan, window: Window, path: Path) -> Expr | None:
         """For how many iterations of the innermost loop an async producer's storage has room."""
@@ -130,6 +132,8 @@ class Realizations:
         extents, folded = storage.storage_extents(
             context, func, box, self._fold(array), site.checks
         )
+        for dimension, size in self._warm_ups.pop(array, ()):
+            extents[dimension] = s.maximum(extents[dimension], size)
         extents = [bind(f"{name}.extent.{index}", extent) for index, extent in enumerate(extents)]
         start: Expr = ZERO
         if func.hoist_at == func.store_at:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box, Span, union
@@ -107,6 +107,8 @@ def infer(
             is_same = fresh[array] == needed[array] or func.function.extern
             part = whole if is_same else _apply_bounds(context, func, fresh[array], is_here, [])
             window = Window(part, part)
+        if fresh[array] != needed[array]:
+            window = replace(window, feeds_a_window=True)
         if func.function.extern:
             answer = regions.answers[array] = externs.query(context, func, whole, regions.queries)
             window = Window(answer.own, answer.own)

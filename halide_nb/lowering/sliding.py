@@ -59,6 +59,7 @@ class Window:
     fresh: Box  # what it computes
     slides: tuple[Slide, ...] = ()  # outermost first
     exact: frozenset[int] = frozenset()  # dimensions in which it must not go beyond `fresh`
+    feeds_a_window: bool = False  # a consumer slides too, so `needed` includes its warm-up
 
     @property
     def nonempty(self) -> Box:

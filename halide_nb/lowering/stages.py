@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import UNBOUNDED, Bounds, Box, Interval, Span
@@ -94,10 +94,22 @@ class Stage:
             spans.append(Span(offset(low, least), offset(high, greatest)))
         return reduce(Span.union, spans)
 
+    @cached_property
+    def _promised(self) -> set[Expr]:
+        """Sums whose bounds are given, as by `rfactor`. Narrowing their terms would lose those."""
+        return {
+            node.args[0]
+            for node in postorder(self.exprs())
+            if type(node) is Apply
+            and node.op is Op.UNSAFE_PROMISE_CLAMPED
+            and len(node.args[0].free.intersection(self.variables.values())) > 1
+        }
+
     def _narrow(self, spans: Scope) -> Scope:
         """Leave out what `RDom.where` rules out, where it bounds one variable."""
         for condition in s.operands(Op.AND, self.predicate):
-            if (excess := as_at_most_zero(condition)) is None:
+            excess = as_at_most_zero(condition)
+            if excess is None or not self._promised.isdisjoint(condition.args):
                 continue
             for var in [var for var in spans if var in excess.free]:
                 least = Bounds({v: span for v, span in spans.items() if v is not var}).lowest(

@@ -1,5 +1,6 @@
 """Bounds use all that Halide's do, and no coordinate gets outside them."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -94,9 +95,31 @@ def shifts_and_other_functions(hl):
     return f.realize([40])
 
 
+def tight_rings_along_a_sliding_chain(hl):
+    x, y, chain = hl.Var("x"), hl.Var("y"), hl.funcs("a b c d")
+    chain[0][x, y] = x * y * y
+    for producer, consumer in itertools.pairwise(chain):
+        consumer[x, y] = producer[x, y - 1] + producer[x, y + 1]
+        producer.store_root().compute_at(chain[-1], y).fold_storage(y, 3)
+    return chain[-1].realize([9, 19])
+
+
+def a_producer_inside_a_ragged_rfactor(hl):
+    x, (f, total), table = hl.Var("x"), hl.funcs("f total"), image(hl, TABLE, "table")
+    r, outer, inner = hl.RDom(table), hl.RVar("outer"), hl.RVar("inner")
+    f[x] = table[x] * 2
+    total[()] = 0
+    total[()] += f[r.x]
+    partial = total.update().split(r.x, outer, inner, 7).rfactor(outer, x).compute_root()
+    f.compute_at(partial, inner)
+    return total.realize([])
+
+
 @pytest.mark.parametrize(
     "program",
     [
+        tight_rings_along_a_sliding_chain,
+        a_producer_inside_a_ragged_rfactor,
         unrolled_where_the_extent_is_known,
         vectorized_only_where_wide_enough,
         a_branch_not_taken_needs_no_input,
