@@ -10,8 +10,8 @@ lab: .venv/installed $(BUNDLE)
 	$(BIN)/halide-nb lab
 
 test: lint
-	@command -v chromium >/dev/null || \
-	  { echo "The tests need chromium on PATH. Run: make system-packages"; exit 1; }
+	@{ command -v chromium && command -v firefox-esr; } >/dev/null || \
+	  { echo "The tests need chromium and firefox-esr on PATH. Run: make system-packages"; exit 1; }
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 lint: .venv/installed-dev $(BUNDLE)

@@ -27,11 +27,10 @@ def running_lab(folder, home, command=COMMAND):
     try:
         deadline = time.monotonic() + 120
         while not (address := re.search(r"(http://127\.0\.0\.1:[1-9]\S+)\n", log.read_text())):
-            assert server.poll() is None, "JupyterLab ended"
-            assert time.monotonic() < deadline, "JupyterLab did not start"
+            assert server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         yield address[1]
     finally:
         server.kill()
         server.wait()
-        print(log.read_text())

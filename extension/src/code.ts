@@ -1,19 +1,16 @@
-/** A read-only listing in CodeMirror, whose lines link to their counterparts in other panes. */
+/** A listing in CodeMirror, whose lines link to their counterparts in other panes. */
 
 import { standardKeymap } from "@codemirror/commands";
 import { bracketMatching, foldGutter, foldKeymap, foldService } from "@codemirror/language";
 import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/search";
-import { EditorState } from "@codemirror/state";
-import { EditorView, GutterMarker, gutter, keymap, lineNumbers } from "@codemirror/view";
+import { Compartment, EditorState, type Extension } from "@codemirror/state";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 
 import { decorations, indentOf, setLinked } from "./decorations";
-import { element } from "./dom";
-import type { Code, Line, PaneName } from "./protocol";
-
-export interface CodeEvents {
-  selected(links: number[]): void;
-  jumped(links: number[], destination: PaneName): void;
-}
+import { costGutters, jumpGutter } from "./gutters";
+import { meaningAt, meaningsOnHover } from "./meanings";
+import type { Code, Gutters, Mark } from "./protocol";
+import type { Session } from "./session";
 
 /** How far down the pane a line comes to rest when it is scrolled to. */
 const READING_HEIGHT = 0.3;
@@ -21,54 +18,93 @@ const READING_HEIGHT = 0.3;
 const GROUP_GAP = 12;
 
 export class CodeView {
-  private readonly view: EditorView;
-  private readonly lines: Line[];
+  readonly view: EditorView;
+  private readonly costs = new Compartment();
+  private marks: Record<number, Mark> = {};
   private restingHeight: number | undefined;
 
+  /** It is read-only unless it has `editing`, and then `code` is replaced as the text changes. */
   constructor(
     parent: HTMLElement,
     title: string,
-    code: Code,
-    private readonly events: CodeEvents,
+    public code: Code,
+    private readonly session: Session,
+    editing?: Extension,
   ) {
-    this.lines = code.lines;
     this.view = new EditorView({
       parent,
-      doc: code.lines.map((line) => line.text).join("\n"),
+      doc: textOf(code),
       extensions: [
         EditorState.lineSeparator.of("\n"),
-        EditorState.readOnly.of(true),
-        EditorView.contentAttributes.of({ "aria-label": title, inputmode: "none" }),
+        EditorView.contentAttributes.of({ "aria-label": title }),
         code.wraps ? EditorView.lineWrapping : [],
-        code.sections ? [] : [lineNumbers(), foldGutter(), foldService.of(foldByIndentation)],
-        code.lines.some((line) => line.jump) ? this.jumpGutter() : [],
-        decorations(code.lines),
+        this.costs.of([]),
+        code.sections ? [] : lineNumbers(),
+        editing ?? this.reading(),
+        decorations(() => this.code.lines),
         bracketMatching(),
         highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
         search({ top: true }),
-        keymap.of([{ key: "Enter", run: () => this.follow() }, ...searchKeymap, ...foldKeymap]),
-        keymap.of(standardKeymap),
-        EditorView.domEventHandlers({ mousedown: (event) => this.pressed(event) }),
+        keymap.of([...searchKeymap, ...standardKeymap]),
         EditorView.scrollHandler.of((_, range) => this.scrollWithinPane(range.head)),
-        EditorView.updateListener.of((update) => {
-          if (update.selectionSet) events.selected(this.lines[this.cursor()]?.links ?? []);
+        EditorView.updateListener.of(({ selectionSet, docChanged }) => {
+          if (selectionSet && !docChanged) this.cursorMoved();
         }),
       ],
     });
+  }
+
+  private reading(): Extension {
+    const { code } = this;
+    const jumpFrom = (index: number) => {
+      this.view.dispatch({ selection: { anchor: this.startOf(index) } });
+      this.jump();
+    };
+    return [
+      EditorState.readOnly.of(true),
+      code.sections || code.loops ? [] : [foldGutter(), foldService.of(foldByIndentation)],
+      code.lines.some((line) => line.jump) ? jumpGutter(code.lines, jumpFrom) : [],
+      meaningsOnHover(code),
+      keymap.of([{ key: "Enter", run: () => this.followBranch() || this.jump() }, ...foldKeymap]),
+      EditorView.domEventHandlers({
+        mousedown: ({ target, button }, view) => {
+          const label = button === 0 && (target as Element).closest(".hnb-branch");
+          return Boolean(label && this.followBranch(this.indexAt(view.posAtDOM(label))));
+        },
+      }),
+    ];
   }
 
   destroy(): void {
     this.view.destroy();
   }
 
-  /** Lights up the counterparts of some statements, and perhaps scrolls to the largest group. */
+  /** The index of the line at the top, for the next version's listing to start at. */
+  place(): number {
+    return this.indexAt(this.view.lineBlockAtHeight(this.view.scrollDOM.scrollTop).from);
+  }
+
+  returnTo(place: number): void {
+    this.scrollTo(Math.min(place, this.view.state.doc.lines - 1), 0);
+  }
+
+  showCosts(columns: Gutters["columns"] = [], marks?: Record<number, Mark>): void {
+    this.marks = marks ?? {};
+    this.view.dispatch({
+      effects: this.costs.reconfigure(marks ? costGutters(columns, marks) : []),
+    });
+  }
+
+  /** Lights up the counterparts of some statements, and perhaps scrolls to the chief group. */
   highlight(links: number[], scroll: boolean): void {
-    const linked = this.counterparts(links);
+    const linked = new Set(this.counterparts(links));
     const [first] = this.destinations(links);
     // The view whose cursor moved is still in its update.
     queueMicrotask(() => {
-      this.view.dispatch({ effects: setLinked.of(new Set(linked)) });
-      if (scroll && first !== undefined) this.scrollTo(first, READING_HEIGHT);
+      this.view.dispatch({ effects: setLinked.of(linked) });
+      // A diff is read from the top, so it stays where it is.
+      if (scroll && first !== undefined && !this.code.sections)
+        this.scrollTo(first, READING_HEIGHT);
     });
   }
 
@@ -80,21 +116,45 @@ export class CodeView {
   }
 
   goTo(index: number, height: number): void {
-    this.view.dispatch({ selection: { anchor: this.startOf(index) } });
+    const anchor = this.startOf(index) + indentOf(this.code.lines[index]!.text);
+    this.view.dispatch({ selection: { anchor } });
     this.view.focus();
     this.scrollTo(index, height);
   }
 
-  private counterparts(links: number[]): number[] {
-    const wanted = new Set(links);
-    return this.lines.flatMap((line, i) => (line.links?.some((link) => wanted.has(link)) ? i : []));
+  private cursorMoved(): void {
+    const { doc, selection } = this.view.state;
+    const meaning = meaningAt(this.code, doc, selection.main.head)?.text ?? [];
+    this.session.tell([...meaning, ...(this.marks[this.cursor()]?.text ?? [])].join(" · "));
+    this.session.select(this.code.lines[this.cursor()]?.links ?? [], this);
   }
 
-  /** Where each group of counterparts starts. A statement's own line outranks its `let` lines. */
+  private counterparts(links: number[]): number[] {
+    const wanted = new Set(links);
+    return this.code.lines.flatMap((line, i) =>
+      line.links?.some((it) => wanted.has(it)) ? i : [],
+    );
+  }
+
+  /**
+   * Where each group of counterparts starts. A statement's own line outranks its `let` lines, and
+   * instructions that fill a tight loop outrank those hoisted out of it.
+   */
   private destinations(links: number[]): number[] {
+    const { lines, loops = [] } = this.code;
     const all = this.counterparts(links);
-    const own = all.filter((index) => this.lines[index]!.jump);
-    return groups(own.length ? own : all).map((group) => group[0]!);
+    const own = all.filter((index) => lines[index]!.jump);
+    const groups: { start: number; end: number; count: number; loop: number }[] = [];
+    for (const index of own.length ? own : all) {
+      const around = loops.filter(([first, last]) => first <= index && index <= last);
+      const loop = Math.min(lines.length, ...around.map(([first, last]) => last - first));
+      const last = groups.at(-1);
+      if (last && last.loop === loop && index - last.end <= GROUP_GAP) {
+        [last.end, last.count] = [index, last.count + 1];
+      } else groups.push({ start: index, end: index, count: 1, loop });
+    }
+    groups.sort((a, b) => b.count ** 2 / b.loop - a.count ** 2 / a.loop);
+    return groups.map((group) => group.start);
   }
 
   private cursor(): number {
@@ -106,7 +166,8 @@ export class CodeView {
   }
 
   private startOf(index: number): number {
-    return this.view.state.doc.line(index + 1).from;
+    const { doc } = this.view.state;
+    return doc.line(Math.min(index + 1, doc.lines)).from;
   }
 
   private scrollTo(index: number, height: number): void {
@@ -124,66 +185,21 @@ export class CodeView {
     return true;
   }
 
-  /** Follows the label on the cursor's line, or else its jump link. */
-  private follow(): boolean {
-    const line = this.lines[this.cursor()];
-    if (line?.branch) this.goTo(line.branch[2], READING_HEIGHT);
-    else if (line?.jump) this.events.jumped(line.links!, line.jump[2]);
-    return true;
-  }
-
-  private pressed({ target, button }: MouseEvent): boolean {
-    const label = button === 0 && (target as Element).closest(".hnb-branch");
-    const branch = label && this.lines[this.indexAt(this.view.posAtDOM(label))]?.branch;
+  private followBranch(index = this.cursor()): boolean {
+    const branch = this.code.lines[index]?.branch;
     if (branch) this.goTo(branch[2], READING_HEIGHT);
     return Boolean(branch);
   }
 
-  private jumpGutter() {
-    return gutter({
-      class: "hnb-jumps",
-      lineMarker: ({ state }, block) => {
-        const jump = this.lines[state.doc.lineAt(block.from).number - 1]?.jump;
-        return jump ? new JumpMarker(jump[0], jump[1]) : null;
-      },
-      domEventHandlers: {
-        click: (view, block) => {
-          view.dispatch({ selection: { anchor: block.from } });
-          const line = this.lines[this.cursor()];
-          if (line?.jump) this.events.jumped(line.links!, line.jump[2]);
-          return true;
-        },
-      },
-    });
+  private jump(): boolean {
+    const line = this.code.lines[this.cursor()];
+    if (line?.jump) void this.session.jump(line.links!, line.jump);
+    return true;
   }
 }
 
-class JumpMarker extends GutterMarker {
-  constructor(
-    private readonly label: string,
-    private readonly description: string,
-  ) {
-    super();
-  }
-
-  override eq(other: JumpMarker): boolean {
-    return other.label === this.label && other.description === this.description;
-  }
-
-  override toDOM(): Node {
-    return element("span", { class: "hnb-jump", title: `${this.description} (Enter)` }, this.label);
-  }
-}
-
-/** Ascending line indices, gathered with their neighbours. The largest group comes first. */
-function groups(indices: number[]): number[][] {
-  const found: number[][] = [];
-  for (const index of indices) {
-    const last = found.at(-1);
-    if (last && index - last.at(-1)! <= GROUP_GAP) last.push(index);
-    else found.push([index]);
-  }
-  return found.sort((a, b) => b.length - a.length);
+export function textOf({ lines }: Code): string {
+  return lines.map((line) => line.text).join("\n");
 }
 
 function foldByIndentation({ doc }: EditorState, start: number) {

@@ -22,12 +22,12 @@ export function indentOf(text: string): number {
   return text.length - text.trimStart().length;
 }
 
-export function decorations(lines: Line[]): Extension {
+export function decorations(lines: () => Line[]): Extension {
   const plugin = ViewPlugin.define(
     (view) => ({
-      drawn: draw(view, lines),
+      drawn: draw(view, lines()),
       update() {
-        this.drawn = draw(view, lines);
+        this.drawn = draw(view, lines());
       },
     }),
     { decorations: (value) => value.drawn },
@@ -35,13 +35,20 @@ export function decorations(lines: Line[]): Extension {
   return [linked, plugin];
 }
 
+/** A line that Python has not seen yet keeps the tokens of the one that starts most like it. */
+function edited(text: string, lines: Line[]): Line {
+  const kept = lines.map((line) =>
+    line.tokens.filter(([, end]) => text.startsWith(line.text.slice(0, end))),
+  );
+  return { text, tokens: kept.reduce((a, b) => (b.length > a.length ? b : a), []) };
+}
+
 function draw({ state, viewport }: EditorView, lines: Line[]): DecorationSet {
   const ranges: Range<Decoration>[] = [];
   const last = state.doc.lineAt(viewport.to).number;
   for (let number = state.doc.lineAt(viewport.from).number; number <= last; number++) {
-    const line = lines[number - 1];
-    if (!line) continue;
-    const { from } = state.doc.line(number);
+    const { from, text } = state.doc.line(number);
+    const line = lines[number - 1]?.text === text ? lines[number - 1]! : edited(text, lines);
     const classes = [
       line.change ? `hnb-${line.change}` : "",
       state.field(linked).has(number - 1) ? "hnb-linked" : "",

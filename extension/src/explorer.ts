@@ -3,12 +3,12 @@
 import type { RenderProps } from "@anywidget/types";
 
 import "./explorer.css";
-import type { Exported, Host, State } from "./protocol";
+import type { Host, State, Subject } from "./protocol";
 import { ExplorerView } from "./view";
 
 interface Model {
   state: State;
-  /** Panes sent before they are asked for, by "version/name". */
+  /** Panes sent before they are asked for, as JSON, by "version/name". */
   first_panes: Record<string, string>;
 }
 
@@ -25,12 +25,12 @@ function render({ model, el }: RenderProps<Model>): () => void {
     waiting.delete(reply.id);
   });
 
-  async function ask<Value>(request: object): Promise<Value> {
+  async function ask<Value>(kind: string, request: object): Promise<Value> {
     // Every view of the widget, in every browser tab, hears every reply.
     const id = crypto.getRandomValues(new Uint32Array(2)).join();
     const reply = await new Promise<Reply>((resolve) => {
       waiting.set(id, resolve);
-      model.send({ id, ...request });
+      model.send({ id, kind, ...request });
     });
     if (reply.error !== undefined) throw new Error(reply.error);
     return reply.value as Value;
@@ -39,10 +39,13 @@ function render({ model, el }: RenderProps<Model>): () => void {
   const view = new ExplorerView(el, {
     state: () => model.get("state"),
     onChange: (listener) => model.on("change:state", listener),
-    pane: async (version, name) =>
-      model.get("first_panes")[`${version}/${name}`] ??
-      ask<string>({ kind: "pane", version, name }),
-    export: (version, path, replace) => ask<Exported>({ kind: "export", version, path, replace }),
+    async fetch<Value>(version: number, name: Subject, base?: number) {
+      const sent = model.get("first_panes")[`${version}/${name}`];
+      const json = sent ?? (await ask<string>("pane", { version, name, base: base ?? null }));
+      return JSON.parse(json) as Value;
+    },
+    offers: () => true,
+    kernel: ask,
   });
   return () => view.destroy();
 }
@@ -54,15 +57,17 @@ interface Saved {
   contents: string[];
 }
 
-/** Draws a saved exploration: JSON, gzipped, in base 64. */
-export async function renderPage(parent: HTMLElement, packed: string): Promise<void> {
-  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
-  const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const { state, panes, contents } = (await new Response(json).json()) as Saved;
+export function renderPage(parent: HTMLElement, { state, panes, contents }: Saved): void {
+  const newest = Math.max(state.versions.length - 1, 0);
   const host: Host = {
     state: () => state,
     onChange: () => undefined,
-    pane: (version, name) => Promise.resolve(contents[panes[`${version}/${name}`]!]!),
+    fetch<Value>(version: number, name: Subject) {
+      const json = contents[panes[`${version}/${name}`] ?? -1];
+      if (json) return Promise.resolve(JSON.parse(json) as Value);
+      return Promise.reject(new Error(`This page does not have that for version ${version}.`));
+    },
+    offers: (name) => (name === "history" ? newest > 0 : `${newest}/${name}` in panes),
   };
   new ExplorerView(parent, host);
 }

@@ -1,20 +1,21 @@
 /** The export button and its file name. An existing file is replaced only on a second press. */
 
 import { element } from "./dom";
-import type { Exported, Host } from "./protocol";
+import type { Exported, Kernel } from "./protocol";
+import type { Session } from "./session";
 
-export function exportForm(
-  write: NonNullable<Host["export"]>,
-  name: string,
-  version: () => number,
-): HTMLElement {
+export function exportForm(kernel: Kernel, session: Session): HTMLElement {
   const path = element("input", {
-    value: name,
+    value: `${session.host.state().title}_generator.py`,
     required: "",
     spellcheck: "false",
     "aria-label": "File to export to",
   });
-  const submit = element("button", { title: "Write this version as a Generator" }, "Export");
+  const submit = element(
+    "button",
+    { class: "hnb-primary", title: "Write this version as a Generator" },
+    "Export",
+  );
   const status = element("output");
   const form = element("form", { class: "hnb-export" }, status, path, submit);
   let replace = false;
@@ -29,8 +30,9 @@ export function exportForm(
   path.addEventListener("input", () => report());
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    write(version(), path.value, replace).then(report, (error: Error) =>
-      report({ outcome: "failed", message: error.message }),
+    kernel("export", { version: session.version, path: path.value, replace }).then(
+      report,
+      (error: Error) => report({ outcome: "failed", message: error.message }),
     );
   });
   return form;

@@ -1,78 +1,126 @@
-/** The measured time beside the previous one, the check, the history and the latest error. */
+/** The measured time beside another version's, the check, the history and the latest error. */
 
 import { button, element, fill, press } from "./dom";
-import type { State, Summary } from "./protocol";
+import { logScale } from "./history";
+import type { Comparison, Summary } from "./protocol";
+import type { Session } from "./session";
 
 const CHECK_SYMBOLS = { pending: "…", passed: "✓", failed: "✗", unchecked: "?" };
 
 export class Header {
   private readonly error = element("div", { class: "hnb-error", role: "alert" });
-  private readonly result = element("div", { class: "hnb-result", role: "status" });
-  private readonly history = element("div", {
-    class: "hnb-history",
-    role: "group",
-    "aria-label": "Versions",
-  });
+  private readonly time = element("strong", { class: "hnb-time" });
+  private readonly verdict = element("span");
+  private readonly rival = element("select", { "aria-label": "Version to compare with" });
+  private readonly rivalTime = element("span");
+  private readonly against = element("span", { class: "hnb-previous" });
+  private readonly check = element("span");
+  private readonly facts = element("div", { class: "hnb-facts" });
+  private readonly bars = element("div");
   readonly root = element(
     "div",
     {},
     this.error,
-    element("div", { class: "hnb-header" }, this.result, this.history),
-  );
-  private bars: HTMLElement[] = [];
-
-  constructor(private readonly pick: (version: number) => void) {}
-
-  show(state: State, version: number): void {
-    const summary = state.versions[version]!;
-    const newest = state.versions.length - 1;
-    const kept = element("p", {}, `Version ${newest}, the last that worked, is still in place.`);
-    fill(this.error, state.error && element("pre", {}, state.error), state.error && kept);
-    fill(this.result, headline(summary), facts(state, summary));
-    // The same buttons stay while the reader moves among them, so that they keep the focus.
-    if (this.bars.length !== state.versions.length) this.drawHistory(state.versions);
-    press(this.bars, version);
-  }
-
-  private drawHistory(versions: Summary[]): void {
-    const logs = versions.map(({ seconds }) => Math.log2(seconds));
-    const floor = Math.min(...logs) - 1;
-    const span = Math.max(...logs) - floor;
-    this.bars = versions.map(({ number, time }, i) => {
-      const label = `Version ${number}: ${time}`;
-      const bar = element("span", { style: `height: ${4 + (26 * (logs[i]! - floor)) / span}px` });
-      const choice = button(bar, () => this.pick(number), { title: label, "aria-label": label });
-      choice.append(String(number));
-      return choice;
-    });
-    // The row runs from the right, so that the newest stay in view when it overflows.
-    fill(this.history, element("div", {}, ...this.bars));
-  }
-}
-
-function headline({ time, timing, comparison, check }: Summary): HTMLElement {
-  return element(
-    "div",
-    { class: "hnb-headline" },
-    element("strong", { class: "hnb-time", title: timing }, time),
-    comparison && element("span", { class: `hnb-chip hnb-${comparison.verdict}` }, comparison.text),
-    comparison && element("span", { class: "hnb-previous" }, comparison.previous),
     element(
-      "span",
-      { class: `hnb-check hnb-${check.state}`, title: check.detail },
-      `${CHECK_SYMBOLS[check.state]} ${check.label}`,
+      "div",
+      { class: "hnb-header" },
+      element(
+        "div",
+        { class: "hnb-result", role: "status" },
+        element(
+          "div",
+          { class: "hnb-headline" },
+          this.time,
+          this.verdict,
+          this.against,
+          this.check,
+        ),
+        this.facts,
+      ),
+      // The row runs from the right, so that the newest stay in view when it overflows.
+      element("div", { class: "hnb-history", role: "group", "aria-label": "Versions" }, this.bars),
     ),
   );
-}
+  private compared = "";
 
-function facts({ title, subtitle }: State, summary: Summary): HTMLElement {
-  const { number, timing, compilation, check } = summary;
-  const isDoubtful = check.state === "failed" || check.state === "unchecked";
-  return element(
-    "div",
-    { class: "hnb-facts" },
-    element("b", {}, `${title}, version ${number}`),
-    ["", subtitle, timing, compilation].join(" · "),
-    isDoubtful && element("div", { class: `hnb-${check.state}` }, check.detail),
-  );
+  constructor(private readonly session: Session) {
+    fill(this.against, "vs ", this.rival, this.rivalTime);
+    this.rival.addEventListener("change", () => {
+      const base = Number(this.rival.value);
+      session.pick(session.version, base === session.version - 1 ? undefined : base);
+    });
+  }
+
+  update(): void {
+    const { title, subtitle, versions, error } = this.session.host.state();
+    const summary = versions[this.session.version];
+    this.against.hidden = versions.length < 2;
+    if (!summary) {
+      fill(this.time, title);
+      fill(this.facts, subtitle);
+      return;
+    }
+    const kept = `Version ${versions.length - 1}, the last that worked, is still in place.`;
+    fill(this.error, error && element("pre", {}, error), error && element("p", {}, kept));
+    const { check, number, name, timing, compilation, warnings } = summary;
+    const isDoubtful = check.state === "failed" || check.state === "unchecked";
+    fill(this.time, summary.time);
+    fill(this.check, `${CHECK_SYMBOLS[check.state]} ${check.label}`);
+    [this.check.className, this.check.title] = [`hnb-check hnb-${check.state}`, check.detail];
+    fill(
+      this.facts,
+      element("b", {}, `${title}, version ${number}${name && ` (${name})`}`),
+      ["", subtitle, timing, compilation].join(" · "),
+      ...[...(isDoubtful ? [check.detail] : []), ...warnings].map((text) =>
+        element("div", { class: "hnb-failed" }, text),
+      ),
+    );
+    this.drawBars(versions);
+    this.compare(summary, versions);
+  }
+
+  private compare(summary: Summary, versions: Summary[]): void {
+    const { host, version, base } = this.session;
+    const chosen = base ?? Math.max(version - 1, 0);
+    this.rival.disabled = !host.kernel;
+    fill(
+      this.rival,
+      ...versions.map(
+        ({ number, name }) =>
+          new Option(name || `version ${number}`, `${number}`, false, number === chosen),
+      ),
+    );
+    const key = base === undefined || !summary.isSettled ? "" : `${version}/${base}`;
+    if (key && key === this.compared) return;
+    this.compared = key;
+    if (!key) return this.showComparison(summary.isSettled ? summary.comparison : "timing…");
+    this.showComparison("timing…");
+    host.fetch<Comparison>(version, "comparison", base).then(
+      (comparison) => key === this.compared && this.showComparison(comparison),
+      ({ message }: Error) => key === this.compared && this.showComparison(message),
+    );
+  }
+
+  private showComparison(outcome: Comparison | string | null): void {
+    const comparison = typeof outcome === "string" ? null : outcome;
+    this.verdict.hidden = !outcome;
+    this.verdict.className = `hnb-chip hnb-${comparison?.verdict ?? "pending"}`;
+    this.against.title = comparison?.detail ?? "";
+    fill(this.verdict, typeof outcome === "string" ? outcome : comparison?.text);
+    fill(this.rivalTime, comparison && ` at ${comparison.old}`);
+  }
+
+  /** The buttons are updated in place, so that they keep the focus. */
+  private drawBars(versions: Summary[]): void {
+    const scale = logScale(versions);
+    const buttons = versions.map(({ number, time, seconds }) => {
+      const pick = () => this.session.pick(number);
+      const choice = (this.bars.children[number] ??
+        this.bars.appendChild(button("", pick))) as HTMLElement;
+      choice.title = choice.ariaLabel = `Version ${number}: ${time}`;
+      fill(choice, element("span", { style: `height: ${4 + 26 * scale(seconds)}px` }), `${number}`);
+      return choice;
+    });
+    press(buttons, this.session.version);
+  }
 }

@@ -1,32 +1,33 @@
 /** Which panes are open and how wide, remembered across cells and visits. */
 
-import type { PaneName } from "./protocol";
+import type { PaneName, State } from "./protocol";
 
 export interface Layout {
   open: PaneName[];
   shares: Partial<Record<PaneName, number>>;
 }
 
-const KEY = "halide-nb:layout";
-const DEFAULT: Layout = {
-  open: ["conceptual_stmt", "assembly"],
-  shares: { conceptual_stmt: 1.35, stmt: 1.35, changes: 1.35 },
-};
+const SHARES = { conceptual_stmt: 1.4, stmt: 1.4, changes: 1.4 };
 
 // A sandboxed frame, such as JupyterLab's viewer of HTML files, is denied storage.
 
-export function loadLayout(): Layout {
+export function loadLayout({ kind, open }: State): Layout {
+  const initial = { open, shares: { ...SHARES } };
   try {
-    return { ...structuredClone(DEFAULT), ...JSON.parse(localStorage.getItem(KEY)!) } as Layout;
+    return { ...initial, ...JSON.parse(localStorage.getItem(keyOf(kind))!) } as Layout;
   } catch {
-    return structuredClone(DEFAULT);
+    return initial;
   }
 }
 
-export function saveLayout(layout: Layout): void {
+export function saveLayout({ kind }: State, layout: Layout): void {
   try {
-    localStorage.setItem(KEY, JSON.stringify(layout));
+    localStorage.setItem(keyOf(kind), JSON.stringify(layout));
   } catch {
     return;
   }
+}
+
+function keyOf(kind: string): string {
+  return `halide-nb:layout:${kind}`;
 }

@@ -1,15 +1,13 @@
 /** One pane: its toggle, its frame, the divider on its left, and the loading of its contents. */
 
-import { CodeView } from "./code";
+import { PANES } from "./catalogue";
 import { button, element, fill } from "./dom";
-import { pictureView } from "./picture";
-import type { Code, Host, PaneName, Pictures } from "./protocol";
+import type { PaneName } from "./protocol";
+import type { Contents, Session } from "./session";
 
 export interface PaneEvents {
   toggled(pane: Pane): void;
-  loaded(pane: Pane, focus: number | undefined): void;
-  selected(pane: Pane, links: number[]): void;
-  jumped(links: number[], destination: PaneName): Promise<void>;
+  loaded(pane: Pane): void;
   resized(pane: Pane, pixels: number): void;
 }
 
@@ -18,83 +16,99 @@ const RESIZE_KEYS: Record<string, number> = { ArrowLeft: -32, ArrowRight: 32 };
 export class Pane {
   readonly root: HTMLElement;
   readonly toggle: HTMLElement;
-  code: CodeView | undefined;
   ready = Promise.resolve();
+  private readonly kind;
   private readonly tools = element("div", { class: "hnb-tools" });
   private readonly body = element("div", { class: "hnb-body" });
-  private version: number | undefined;
+  private contents: Contents | undefined;
+  /** What was last asked for. */
+  private wanted = "";
 
   constructor(
     readonly name: PaneName,
-    private readonly title: string,
+    private readonly session: Session,
     private readonly events: PaneEvents,
   ) {
-    this.toggle = button(title, () => events.toggled(this));
+    this.kind = PANES[name];
+    const { title } = this.kind;
+    const toggle = () => {
+      events.toggled(this);
+      this.toggle.focus();
+    };
+    const collapse = { "aria-label": `Collapse ${title}`, title: `Collapse ${title}` };
+    this.toggle = button(title, toggle);
     this.root = element(
       "section",
       { class: "hnb-pane", "aria-label": title },
       this.divider(),
-      element("div", { class: "hnb-caption" }, element("span", {}, title), this.tools),
+      element(
+        "div",
+        { class: "hnb-caption" },
+        element("span", {}, title),
+        this.tools,
+        button("×", toggle, collapse),
+      ),
       this.body,
     );
   }
 
-  /** A diff is read from the top, so it lights up its lines but stays where it is. */
-  get followsSelection(): boolean {
-    return this.name !== "changes";
+  /** Its listing, unless that is still of another version. */
+  get code() {
+    return this.body.ariaBusy === "true" ? undefined : this.contents?.code;
   }
 
-  open(host: Host, version: number): void {
-    this.setOpen(true);
-    if (version === this.version) return;
-    this.clear();
-    this.version = version;
-    this.ready = this.load(host, version);
-  }
-
-  close(): void {
-    this.setOpen(false);
+  setOpen(isOpen: boolean): void {
+    this.root.hidden = !isOpen;
+    this.toggle.setAttribute("aria-pressed", String(isOpen));
+    if (isOpen) return;
+    this.wanted = "";
     this.clear();
   }
 
-  clear(): void {
-    this.code?.destroy();
-    this.code = this.version = undefined;
+  /** Catches up with the session. What it has stays on show, dimmed, until the new is ready. */
+  update(isSettled: boolean): void {
+    const { version, base } = this.session;
+    const key =
+      this.kind.subject === null ? "state" : `${version}/${this.name === "changes" && base}`;
+    if (key === this.wanted) return this.contents?.refresh?.();
+    this.body.setAttribute("aria-busy", "true");
+    this.wanted = isSettled || !this.kind.waitsForTiming ? key : "";
+    if (this.wanted) this.ready = this.load(key);
+  }
+
+  private clear(): void {
+    this.contents?.code?.destroy();
+    this.contents = undefined;
     fill(this.tools);
     fill(this.body);
   }
 
-  private setOpen(isOpen: boolean): void {
-    this.root.hidden = !isOpen;
-    this.toggle.setAttribute("aria-pressed", String(isOpen));
-  }
-
-  private async load(host: Host, version: number): Promise<void> {
-    const note = element("p", { class: "hnb-note hnb-waiting" }, "Waiting for the kernel…");
-    fill(this.body, note);
+  private async load(key: string): Promise<void> {
+    const { host, version, base } = this.session;
+    const { subject = this.name } = this.kind;
+    if (!this.contents) {
+      fill(this.body, element("p", { class: "hnb-note hnb-waiting" }, "Waiting for the kernel…"));
+    }
     try {
-      const contents = JSON.parse(await host.pane(version, this.name)) as Code | Pictures;
-      // The note is gone if the pane was closed, or went on to another version.
-      if (note.parentNode) this.draw(contents);
+      const data = (await (subject && host.fetch(version, subject, base))) as never;
+      if (key !== this.wanted) return;
+      if (this.contents?.accept) this.contents.accept(data);
+      else this.draw(data);
     } catch (error) {
-      note.textContent = String(error);
+      if (key !== this.wanted) return;
+      this.clear();
+      fill(this.body, element("p", { class: "hnb-note" }, (error as Error).message));
     }
+    this.body.setAttribute("aria-busy", "false");
+    this.events.loaded(this);
   }
 
-  private draw(contents: Code | Pictures): void {
-    if ("pictures" in contents) {
-      fill(this.body, pictureView(contents.pictures, this.tools));
-      return;
-    }
-    fill(this.body);
-    const code = new CodeView(this.body, this.title, contents, {
-      selected: (links) => this.events.selected(this, links),
-      jumped: (links, destination) => void this.events.jumped(links, destination),
-    });
-    const sections = contents.sections ?? [];
-    fill(this.tools, ...sections.map(([label, line]) => button(label, () => code.goTo(line, 0))));
-    this.code = code;
-    this.events.loaded(this, contents.focus);
+  private draw(data: never): void {
+    const place = this.contents?.code?.place();
+    this.clear();
+    const frame = { body: this.body, tools: this.tools, title: this.kind.title };
+    this.contents = this.kind.draw(data, frame, this.session);
+    if (place) this.contents.code?.returnTo(place);
   }
 
   private divider(): HTMLElement {
@@ -103,7 +117,7 @@ export class Pane {
       role: "separator",
       tabindex: "0",
       "aria-orientation": "vertical",
-      "aria-label": `Resize ${this.title}`,
+      "aria-label": `Resize ${this.kind.title}`,
     });
     divider.addEventListener("pointerdown", (event) => {
       event.preventDefault();

@@ -2,8 +2,12 @@
 
 import { button, element, fill, press } from "./dom";
 import type { Picture } from "./protocol";
+import type { Contents, Frame } from "./session";
 
-export function pictureView(pictures: Picture[], tools: HTMLElement): HTMLElement {
+export function drawPictures(
+  { pictures }: { pictures: Picture[] },
+  { body, tools }: Frame,
+): Contents {
   const image = element("img");
   const frame = element("div", { class: "hnb-frame", tabindex: "0" }, image);
   const caption = element("figcaption");
@@ -33,5 +37,6 @@ export function pictureView(pictures: Picture[], tools: HTMLElement): HTMLElemen
   );
   fill(tools, ...choices, zoom);
   show(0);
-  return element("figure", { class: "hnb-picture" }, frame, caption);
+  fill(body, element("figure", { class: "hnb-picture" }, frame, caption));
+  return {};
 }

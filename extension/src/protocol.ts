@@ -1,25 +1,72 @@
 /** What Python sends. `halide_nb/explorer/panes.py` is the other side of these types. */
 
-export type PaneName = "schedule" | "conceptual_stmt" | "stmt" | "assembly" | "changes" | "output";
+export type PaneName =
+  | "schedule"
+  | "conceptual_stmt"
+  | "stmt"
+  | "assembly"
+  | "llvm_ir"
+  | "changes"
+  | "output"
+  | "hints"
+  | "profile"
+  | "traversal"
+  | "history"
+  | "sweep";
+
+export type CostSource = "predicted" | "measured";
+
+export interface Comparison {
+  verdict: "faster" | "slower" | "same";
+  text: string;
+  old: string;
+  detail: string;
+}
 
 export interface Summary {
   number: number;
+  name: string;
+  /** False while the time is that of the first run. */
+  isSettled: boolean;
   seconds: number;
+  median: number;
   time: string;
   timing: string;
   compilation: string;
-  comparison: { verdict: "faster" | "slower" | "same"; text: string; previous: string } | null;
+  /** With the version before. */
+  comparison: Comparison | null;
   check: { state: "pending" | "passed" | "failed" | "unchecked"; label: string; detail: string };
+  warnings: string[];
+}
+
+export interface Trial {
+  values: number[];
+  schedule: string;
+  seconds: number | null;
+  time: string;
+  label: string;
+}
+
+export interface Sweep {
+  factors: [string, number[]][];
+  total: number;
+  isRunning: boolean;
+  trials: Trial[];
 }
 
 export interface State {
   title: string;
   subtitle: string;
-  exportName: string;
-  /** Oldest first. The last is shown until the reader picks another. */
+  /** Views of one kind share a layout, which starts with these panes open. */
+  kind: string;
+  open: PaneName[];
+  /** Oldest first. There are none on a page of code that was never run. */
   versions: Summary[];
   /** Why the newest schedule did not become a version. */
-  error: string;
+  error?: string;
+  /** What the notebook calls the explorer. */
+  variable?: string;
+  sweep?: Sweep | null;
 }
 
 export interface Line {
@@ -28,20 +75,67 @@ export interface Line {
   tokens: [number, number, string][];
   /** Statements. Lines that share one are counterparts, in whichever pane they are. */
   links?: number[];
-  /** The link to this line's counterparts: its label, its description, and where they are. */
-  jump?: [string, string, PaneName];
+  /** The pane that this line's jump link leads to, and how many instructions it has there. */
+  jump?: PaneName;
+  count?: number;
   /** A label within the text: start, end, and the index of the line that it leads to. */
   branch?: [number, number, number];
+  /** The type and range of each variable that the line defines. */
+  defines?: Record<string, string>;
   change?: "added" | "removed" | "gap" | "heading";
 }
 
 export interface Code {
   lines: Line[];
   wraps?: boolean;
-  /** The statement to start at. */
-  focus?: number;
-  /** The label and the line index of each part. */
+  /** The label and the line index of each part of a diff. */
   sections?: [string, number][];
+  /** The first and last line of each loop of the assembly. */
+  loops?: [number, number][];
+  /** What each instruction does. */
+  glossary?: Record<string, string>;
+}
+
+export interface Control {
+  kind: "factor" | "site";
+  label: string;
+  start: number;
+  end: number;
+  choices: number[];
+}
+
+export interface Source extends Code {
+  controls: Control[];
+  problem?: { line: number; message: string };
+}
+
+export interface Completions {
+  names: { label: string; detail?: string }[];
+  methods: { label: string; info: string }[];
+}
+
+export interface Mark {
+  /** For each gutter, the fractions of the whole time that the line and its subtree take. */
+  shares: [number, number][];
+  text: string[];
+}
+
+export interface Gutters {
+  columns: ("computation" | "movement" | "time")[];
+  summary: string;
+  /** By pane, and then by the index of the line. */
+  marks: Partial<Record<PaneName, Record<number, Mark>>>;
+  hottest: number[];
+  hints?: number;
+}
+
+export interface Hint {
+  title: string;
+  detail: string;
+  share: string;
+  links: number[];
+  /** The button's label, and the whole schedule with the fix made. */
+  fix: [string, string] | null;
 }
 
 export interface Picture {
@@ -51,21 +145,40 @@ export interface Picture {
   description: string;
 }
 
-export interface Pictures {
-  pictures: Picture[];
-}
-
 export interface Exported {
   outcome: "written" | "exists" | "failed";
   message: string;
 }
 
+/** What a kernel can be asked to do, and its answer. Null means that a later request cancelled it. */
+export interface Requests {
+  edit: [{ text: string; open: PaneName[] }, Source | null];
+  validate: [{ text: string }, Source | null];
+  sites: [{ text: string; control: number }, string[]];
+  sweep: [{ text: string; controls: number[] }, null];
+  cancel: [object, null];
+  name: [{ version: number; name: string }, null];
+  export: [{ version: number; path: string; replace: boolean }, Exported];
+}
+
+export type Kernel = <Kind extends keyof Requests>(
+  kind: Kind,
+  request: Requests[Kind][0],
+) => Promise<Requests[Kind][1]>;
+
+export type Subject = PaneName | CostSource | "comparison" | "completions";
+
 /** Where the explorer gets its data: a kernel, or a saved page. */
 export interface Host {
   state(): State;
   onChange(listener: () => void): void;
-  /** A pane's contents, as JSON. */
-  pane(version: number, name: PaneName): Promise<string>;
-  /** Absent where there is no kernel to write the file. */
-  export?: (version: number, path: string, replace: boolean) => Promise<Exported>;
+  /** `base` is the version to compare with, if not the one before. */
+  fetch<Value>(version: number, subject: Subject, base?: number): Promise<Value>;
+  offers(pane: PaneName): boolean;
+  kernel?: Kernel;
+}
+
+/** The same number as Python's `listings.link`. */
+export function linkOf([unit, number]: [number, number]): number {
+  return (unit << 24) | number;
 }

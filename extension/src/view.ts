@@ -1,81 +1,122 @@
-/** The whole explorer: a header over a row of panes that share one selection. */
+/** The whole explorer: a header and a footer around a row of panes that share one selection. */
 
-import { element } from "./dom";
+import { PANES } from "./catalogue";
+import type { CodeView } from "./code";
+import { element, fill } from "./dom";
 import { exportForm } from "./export";
+import { Footer } from "./footer";
 import { Header } from "./header";
-import { loadLayout, saveLayout } from "./layout";
+import { type Layout, loadLayout, saveLayout } from "./layout";
 import { Pane, type PaneEvents } from "./pane";
-import type { Host, PaneName } from "./protocol";
+import type { Gutters, Host, PaneName, Source } from "./protocol";
+import type { Session } from "./session";
 
-const TITLES: Record<PaneName, string> = {
-  schedule: "Schedule",
-  conceptual_stmt: "Conceptual Stmt",
-  stmt: "Stmt",
-  assembly: "Assembly",
-  changes: "Diff",
-  output: "Picture",
-};
 const NARROWEST_PANE = 120;
 
-export class ExplorerView implements PaneEvents {
-  private readonly layout = loadLayout();
-  private readonly header = new Header((version) => this.show(version));
+export class ExplorerView implements Session, PaneEvents {
+  version = -1;
+  base: number | undefined;
+  private readonly root: HTMLElement;
+  private readonly layout: Layout;
+  private readonly header = new Header(this);
+  private readonly footer = new Footer(this, (gutters) => this.showCosts(gutters));
   private readonly panes: Pane[];
+  private readonly watcher: IntersectionObserver;
+  private isVisible = false;
   private newest = -1;
-  private version = -1;
+  private editsInFlight = 0;
+  private gutters: Gutters | undefined;
   /** The selected statements. */
   private links: number[] | undefined;
 
   constructor(
     parent: HTMLElement,
-    private readonly host: Host,
+    readonly host: Host,
   ) {
-    const names = Object.keys(TITLES) as PaneName[];
-    this.panes = names.map((name) => new Pane(name, TITLES[name], this));
+    this.layout = loadLayout(host.state());
+    const names = (Object.keys(PANES) as PaneName[]).filter((name) => host.offers(name));
+    this.panes = names.map((name) => new Pane(name, this, this));
     const toggles = this.panes.map((pane) => pane.toggle);
-    const toolbar = element(
+    this.root = element(
       "div",
-      { class: "hnb-toolbar" },
-      element("div", { class: "hnb-toggles", role: "group", "aria-label": "Panes" }, ...toggles),
-      host.export && exportForm(host.export, host.state().exportName, () => this.version),
+      { class: "hnb-explorer" },
+      this.header.root,
+      element(
+        "div",
+        { class: "hnb-toolbar" },
+        element("div", { class: "hnb-toggles", role: "group", "aria-label": "Panes" }, ...toggles),
+        host.kernel && exportForm(host.kernel, this),
+      ),
+      element("div", { class: "hnb-panes" }, ...this.panes.map((pane) => pane.root)),
+      this.footer.root,
     );
-    const row = element("div", { class: "hnb-panes" }, ...this.panes.map((pane) => pane.root));
-    // Without this attribute, JupyterLab takes keys such as the arrows for the notebook.
-    const attributes = { class: "hnb-explorer", "data-lm-suppress-shortcuts": "true" };
-    parent.append(element("div", attributes, this.header.root, toolbar, row));
+    parent.append(this.root);
+    // JupyterLab takes keys for the notebook unless the focused element itself has this attribute.
+    this.root.addEventListener("focusin", ({ target }) =>
+      (target as Element).setAttribute("data-lm-suppress-shortcuts", "true"),
+    );
+    // A view that is out of sight asks for nothing, so that it does not delay the one in use.
+    this.watcher = new IntersectionObserver((entries) => {
+      this.isVisible = entries.at(-1)!.isIntersecting;
+      this.arrange();
+    });
+    this.watcher.observe(this.root);
     host.onChange(() => this.update());
     this.update();
   }
 
   destroy(): void {
-    for (const pane of this.panes) pane.clear();
+    this.watcher.disconnect();
+    for (const pane of this.panes) pane.setOpen(false);
+  }
+
+  pick(version: number, base?: number): void {
+    if (version !== this.version) this.links = this.gutters = undefined;
+    [this.version, this.base] = [version, base];
+    this.header.update();
+    this.arrange();
+  }
+
+  select(links: number[], source?: CodeView): void {
+    this.links = links;
+    for (const { code } of this.panes) code?.highlight(links, code !== source);
+  }
+
+  async jump(links: number[], destination: PaneName): Promise<void> {
+    // Either Stmt will do, so prefer the one that is open.
+    const useLowered = destination === "conceptual_stmt" && this.layout.open.includes("stmt");
+    const pane = this.pane(useLowered ? "stmt" : destination)!;
+    if (!this.isOpen(pane)) this.toggled(pane);
+    await pane.ready;
+    pane.code?.visit(links);
+  }
+
+  async edit(text: string): Promise<Source | null> {
+    this.root.classList.toggle("hnb-busy", ++this.editsInFlight > 0);
+    try {
+      return await this.host.kernel!("edit", { text, open: this.layout.open });
+    } catch (error) {
+      this.tell((error as Error).message);
+      return null;
+    } finally {
+      this.root.classList.toggle("hnb-busy", --this.editsInFlight > 0);
+    }
+  }
+
+  tell(text: string): void {
+    this.footer.tell(text);
   }
 
   toggled(pane: Pane): void {
     const others = this.layout.open.filter((name) => name !== pane.name);
     this.layout.open = this.isOpen(pane) ? others : [...others, pane.name];
-    saveLayout(this.layout);
+    saveLayout(this.host.state(), this.layout);
     this.arrange();
   }
 
-  loaded(pane: Pane, focus: number | undefined): void {
-    if (this.links) pane.code?.highlight(this.links, pane.followsSelection);
-    else if (focus !== undefined) this.selected(undefined, [focus]);
-  }
-
-  selected(source: Pane | undefined, links: number[]): void {
-    this.links = links;
-    for (const pane of this.panes)
-      pane.code?.highlight(links, pane !== source && pane.followsSelection);
-  }
-
-  async jumped(links: number[], destination: PaneName): Promise<void> {
-    // Either Stmt will do, so prefer the one that is open.
-    const useLowered = destination === "conceptual_stmt" && this.layout.open.includes("stmt");
-    const pane = this.panes.find(({ name }) => name === (useLowered ? "stmt" : destination))!;
-    if (!this.isOpen(pane)) this.toggled(pane);
-    await pane.ready;
-    pane.code?.visit(links);
+  loaded({ code, name }: Pane): void {
+    code?.showCosts(this.gutters?.columns, this.gutters?.marks[name]);
+    if (this.links) code?.highlight(this.links, true);
   }
 
   resized(pane: Pane, pixels: number): void {
@@ -87,31 +128,41 @@ export class ExplorerView implements PaneEvents {
     const share = this.share(left) + this.share(pane);
     this.layout.shares[left.name] = (share * width) / total;
     this.layout.shares[pane.name] = share * (1 - width / total);
-    saveLayout(this.layout);
+    saveLayout(this.host.state(), this.layout);
     this.arrange();
   }
 
   private update(): void {
-    const newest = this.host.state().versions.length - 1;
+    const newest = Math.max(this.host.state().versions.length - 1, 0);
     const version = newest === this.newest ? this.version : newest;
     this.newest = newest;
-    this.show(version);
-  }
-
-  private show(version: number): void {
-    if (version !== this.version) this.links = undefined;
-    this.version = version;
-    this.header.show(this.host.state(), version);
-    this.arrange();
+    this.pick(version, this.base);
   }
 
   private arrange(): void {
+    const isSettled = this.host.state().versions[this.version]?.isSettled ?? true;
     for (const pane of this.panes) {
       // Flex items fill their row only if their shares add up to one or more.
       pane.root.style.flexGrow = String(100 * this.share(pane));
-      if (this.isOpen(pane)) pane.open(this.host, this.version);
-      else pane.close();
+      pane.setOpen(this.isOpen(pane));
+      if (this.isOpen(pane) && this.isVisible) pane.update(isSettled);
     }
+    if (this.isVisible) this.footer.update(isSettled);
+  }
+
+  private showCosts(gutters: Gutters): void {
+    this.gutters = gutters;
+    for (const { code, name } of this.panes) code?.showCosts(gutters.columns, gutters.marks[name]);
+    if (!this.links) this.select(gutters.hottest);
+    const hints = this.pane("hints")?.toggle;
+    if (hints && gutters.hints !== undefined) {
+      const count = element("b", { class: "hnb-count" }, String(gutters.hints));
+      fill(hints, PANES.hints.title, gutters.hints > 0 && count);
+    }
+  }
+
+  private pane(name: PaneName): Pane | undefined {
+    return this.panes.find((pane) => pane.name === name);
   }
 
   private isOpen(pane: Pane): boolean {

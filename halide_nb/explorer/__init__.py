@@ -6,12 +6,26 @@ bench         takes a schedule through the warm worker
 checking      compares outputs with the reference evaluator's
 process, channel   a worker's life, and messages by shared memory
 worker, cell  run a schedule's text, compile it and time it    in the worker
-panes         text, tokens and links for the front end         `highlighting`, `pictures`
+panes         what the front end draws: `listings`, `gutters`, `pictures`, `controls`
+editing, sweep   the work that a widget starts
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """
 
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
+from halide_nb.explorer.sweep import Sweep, Trial
+from halide_nb.explorer.timing import Comparison, Timing
 from halide_nb.explorer.version import Check, Version
 
-__all__ = ["Check", "Diff", "Explorer", "Version", "WrongOutputWarning", "explore"]
+__all__ = [
+    "Check",
+    "Comparison",
+    "Diff",
+    "Explorer",
+    "Sweep",
+    "Timing",
+    "Trial",
+    "Version",
+    "WrongOutputWarning",
+    "explore",
+]

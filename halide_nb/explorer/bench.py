@@ -1,4 +1,4 @@
-"""Takes a schedule through the one warm worker that every explorer in this process shares.
+"""Takes work to the one warm worker that every explorer in this process shares.
 
 Sharing it keeps benchmarks from overlapping, and makes a second `explore` start at once.
 """
@@ -7,62 +7,93 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
 
 from halide_nb.errors import HalideError
-from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.checking import checks_paused
-from halide_nb.explorer.problem import Outputs, Problem
+from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
-from halide_nb.explorer.timing import Timing
-from halide_nb.explorer.version import Compilation
+
+_TIMED = frozenset({"run", "time", "race", "profile", "predict"})  # predict may probe the machine
+_HEARD = frozenset({"compile", "run"})  # the others only print the same again
 
 
-class _Bench:
+class _SharedWorker:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
+        self.loaded: Problem | None = None
         self._process: WorkerProcess | None = None
         self._settings: dict[str, str] = {}
-        self._loaded: Problem | None = None
 
-    def measure(
-        self, problem: Problem, cell: Cell, time_limit: float
-    ) -> tuple[Compilation, Outputs, Timing]:
-        """Compile, run and time a schedule. What the worker prints is printed here."""
-        with self._lock:
-            process = self._warm_process()
-            deadline = time.monotonic() + time_limit
-            activity = "compiling"
-            try:
-                if self._loaded is not problem:
-                    process.call("load", problem, deadline=deadline)
-                    self._loaded = problem
-                compilation = process.call("compile", cell, deadline=deadline)
-                activity = "running"
-                with checks_paused():
-                    outputs = process.call("run", deadline=deadline)
-                    sys.stdout.write(process.take_printout())
-                    timing = process.call("time", deadline=deadline)
-                    process.take_printout()  # the same again, for each run
-                return compilation, outputs, timing
-            except TimeoutError:
-                raise HalideError(
-                    f"The schedule was still {activity} after {time_limit:g} s, and was stopped.\n"
-                    "  To wait longer, raise the explorer's time_limit."
-                ) from None
-            except WorkerCrashError as crash:
-                raise HalideError(
-                    f"The worker died while {activity} the schedule: {crash}."
-                ) from None
-            finally:
-                sys.stdout.write(process.take_printout())
-                # A replacement starts up while the user reads the error.
-                self._warm_process()
-
-    def _warm_process(self) -> WorkerProcess:
+    def process(self) -> WorkerProcess:
         settings = {k: v for k, v in os.environ.items() if k.startswith(("HL_", "HALIDE_NB_"))}
         if not (self._process and self._process.is_alive and settings == self._settings):
-            self._process, self._settings, self._loaded = WorkerProcess(), settings, None
+            self._process, self._settings, self.loaded = WorkerProcess(), settings, None
         return self._process
 
 
-measure = _Bench().measure
+_shared = _SharedWorker()
+
+
+@dataclass
+class Session:
+    """Sole use of the worker, until a deadline."""
+
+    process: WorkerProcess
+    time_limit: float
+    deadline: float
+    cancel: threading.Event | None = None
+
+    def call(self, method: str, *arguments: object) -> Any:
+        """The result of a method of `worker.Worker`."""
+        activity = "running" if method in _TIMED else "compiling"
+        if self.cancel and self.cancel.is_set():
+            raise CancelledError
+        try:
+            with checks_paused() if method in _TIMED else nullcontext():
+                return self.process.call(
+                    method, *arguments, deadline=self.deadline, cancel=self.cancel
+                )
+        except TimeoutError:
+            raise HalideError(
+                f"The schedule was still {activity} after {self.time_limit:g} s, and was stopped.\n"
+                "  To wait longer, raise the explorer's time_limit."
+            ) from None
+        except WorkerCrashError as crash:
+            raise HalideError(f"The worker died while {activity} the schedule: {crash}.") from None
+        finally:
+            printout = self.process.take_printout()
+            if printout and method in _HEARD:
+                sys.stdout.write(printout)
+
+
+@dataclass
+class Bench:
+    """Where one problem's schedules are tried."""
+
+    problem: Problem
+    time_limit: float
+
+    @contextmanager
+    def session(self, cancel: threading.Event | None = None) -> Iterator[Session]:
+        """The worker, with this problem loaded. Setting `cancel` makes it raise CancelledError."""
+        with _shared.lock:
+            try:
+                deadline = time.monotonic() + self.time_limit
+                session = Session(_shared.process(), self.time_limit, deadline)
+                if _shared.loaded is not self.problem:
+                    session.call("load", self.problem)
+                    _shared.loaded = self.problem
+                session.cancel = cancel
+                yield session
+            finally:
+                _shared.process()  # a replacement starts up while the user reads the error
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """One call, in a session of its own."""
+        with self.session() as session:
+            return session.call(method, *arguments)

@@ -31,13 +31,13 @@ class Cell:
     text: str
     first_line: int = 1
 
-    def schedule(self, algorithm: Algorithm, target: Target) -> Schedule:
-        """Run the text on the bare algorithm. Any failure is a ScheduleError."""
+    def run(self, algorithm: Algorithm, target: Target) -> tuple[Schedule, dict[str, object]]:
+        """The schedule, and the names that the text left. Any failure is a ScheduleError."""
         fresh = handles(algorithm)
-        self._run(fresh.namespace, target)
-        return fresh.schedule(target)
+        scope = self._execute(fresh.namespace, target)
+        return fresh.schedule(target), scope
 
-    def _run(self, parts: Mapping[str, object], target: Target) -> None:
+    def _execute(self, parts: Mapping[str, object], target: Target) -> dict[str, object]:
         tree = self._parse()
         _refuse_changes_to_the_algorithm(tree, parts)
         scope = {"hl": halide_nb, "target": Target(target), **parts}
@@ -47,9 +47,9 @@ class Cell:
             if name in objects:
                 hint = _suggestion(name.id, scope) or f" It has {', '.join(parts)}."
                 raise _refusal(f"The pipeline has nothing called {name.id}.{hint}", name.lineno)
-        new_loops = {name.id: halide_nb.Var(name.id) for name in unknown}
+        variables = scope | {name.id: halide_nb.Var(name.id) for name in unknown}
         try:
-            exec(compile(tree, FILE, "exec"), scope | new_loops)
+            exec(compile(tree, FILE, "exec"), variables)
         except (ScheduleError, InternalError):
             raise
         except (Exception, SystemExit) as error:
@@ -61,6 +61,7 @@ class Cell:
                 if hint := _suggestion(loop, scope):
                     reason += f"\n  {loop} was taken for a new loop.{hint}"
             raise _refusal(reason, line) from None
+        return variables
 
     def _parse(self) -> ast.Module:
         """The syntax tree. From now on, errors can quote this text's lines."""

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from halide_nb.explorer.timing import describe_change, format_seconds
-from halide_nb.explorer.version import ListingName, Version
+from halide_nb.cost.quantities import format_seconds
+from halide_nb.explorer.compilation import ListingName
+from halide_nb.explorer.timing import Comparison
+from halide_nb.explorer.version import Version
 
 Part = ListingName | Literal["schedule"]
 PART_TITLES: dict[Part, str] = {
@@ -18,13 +20,13 @@ PART_TITLES: dict[Part, str] = {
     "assembly": "Assembly",
 }
 
-# Labels, registers and stack slots are renumbered by any edit, so their numbers are not a change.
+# Any edit renumbers temporaries, labels, registers and stack slots, so that is not a change.
+_TEMPORARIES = re.compile(r"(?<=\b[tvc])\d+\b")
 _RENUMBERED = re.compile(
     r"""
-    (?<=BB|PI)\d+_\d+                                       # blocks and constants
-    | (?<=[xyz]mm)\d+ | (?<=%k)\d | -?\d*(?=\(%rsp\))       # x86
-    | \b[re](?:[a-d]x|[sd]i|bp)\b | \br\d+[dwb]?\b
-    | (?<=\b[vqdshxw])\d+\b                                 # AArch64
+    (?<=BB|PI)\d+_\d+                                            # blocks and constants
+    | (?<=[xyz]mm)\d+ | (?<=\[rsp)[^]]* | \b[re](?:[a-d]x|[sd]i|bp)\b  # x86
+    | \br\d+[dwb]?\b | (?<=\b[kvqdshxw])\d+\b                    # x86 and AArch64
     """,
     re.VERBOSE,
 )
@@ -57,12 +59,12 @@ class Diff:
 
     @cached_property
     def conceptual_stmt(self) -> str:
-        """The change to the conceptual Stmt, apart from indentation."""
+        """The change to the conceptual Stmt, apart from indentation and temporaries' numbers."""
         return self._unified("conceptual_stmt")
 
     @cached_property
     def stmt(self) -> str:
-        """The change to the lowered Stmt, apart from indentation."""
+        """The change to the lowered Stmt, apart from indentation and temporaries' numbers."""
         return self._unified("stmt")
 
     @cached_property
@@ -75,7 +77,9 @@ class Diff:
         old, new = _lines(self.old, part), _lines(self.new, part)
         if part == "assembly":
             return _changes(old, new, lambda line: _RENUMBERED.sub("", line))
-        return _changes(old, new, str.rstrip if part == "schedule" else str.strip)
+        if part == "schedule":
+            return _changes(old, new, str.rstrip)
+        return _changes(old, new, lambda line: _TEMPORARIES.sub("", line.strip()))
 
     def _unified(self, part: Part) -> str:
         return "".join(f"{mark}{text}\n" for mark, text, _ in self.changes(part))
@@ -85,7 +89,7 @@ class Diff:
         return (
             f"--- version {old.number}: {format_seconds(old.seconds)}\n"
             f"+++ version {new.number}: {format_seconds(new.seconds)}, "
-            f"{describe_change(old.timing, new.timing)}\n"
+            f"{Comparison(old.timing, new.timing)}\n"
             f"Schedule\n{self.schedule}Conceptual Stmt\n{self.conceptual_stmt}"
         )
 
@@ -98,7 +102,7 @@ class Diff:
 def _lines(version: Version, part: Part) -> list[str]:
     if part == "schedule":
         return version.schedule.splitlines()
-    return version.compilation.listings[part].lines
+    return version.build.compilation.listings[part].lines
 
 
 def _changes(old: Sequence[str], new: Sequence[str], key: Callable[[str], str]) -> Iterator[Change]:

@@ -1,10 +1,12 @@
 """The explorer: a history of schedules for one algorithm."""
 
+import operator
 import os
 import sys
 import textwrap
+import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,15 +15,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError, InternalError
 from halide_nb.explorer import binding
-from halide_nb.explorer.bench import measure
+from halide_nb.explorer.bench import Bench, Session
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.checking import Reference
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
-from halide_nb.explorer.timing import describe_change, format_seconds
+from halide_nb.explorer.sweep import Sweep
+from halide_nb.explorer.timing import Comparison
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
 from halide_nb.generator.files import write_atomically
@@ -30,6 +34,12 @@ from halide_nb.program import transport
 from halide_nb.program.diagnostics import ScheduleWarning
 from halide_nb.program.naming import Names
 from halide_nb.target import Target
+
+VersionKey = Version | int | str
+"""A version, its index in the history, or its name."""
+
+# A version runs by turns with the one before, unless one is plainly faster or both are slow.
+_CLOSE_RATIO, _QUICK_SECONDS = 1.5, 0.05
 
 
 class WrongOutputWarning(UserWarning):
@@ -72,15 +82,15 @@ class Explorer:
     def __init__(self, problem: Problem, time_limit: float) -> None:
         self.problem = problem
         self.name = Names(problem.algorithm)[problem.algorithm.outputs[0]]
-        self.time_limit = time_limit
-        """The seconds that one schedule may take to compile, run and time."""
         self.history: list[Version] = []
         """Every version so far, oldest first."""
         self.error = ""
         """Why the last schedule failed, or nothing if it worked."""
+        self.last_sweep: Sweep | None = None
         self.observers: list[Callable[[], None]] = []
-        """Called after each attempt and each check, perhaps from another thread."""
+        """Called after each change, perhaps from another thread."""
         self.gallery = Gallery(problem)
+        self.bench = Bench(problem, time_limit)
 
     @cached_property
     def _reference(self) -> Reference:
@@ -88,47 +98,118 @@ class Explorer:
         return Reference(self.problem)
 
     @property
+    def time_limit(self) -> float:
+        """The seconds that one schedule may take to compile, run and time. It can be set."""
+        return self.bench.time_limit
+
+    @time_limit.setter
+    def time_limit(self, seconds: float) -> None:
+        self.bench.time_limit = seconds
+
+    @property
     def output(self) -> NDArray[Any] | tuple[NDArray[Any], ...]:
         """What the newest version computed, in NumPy's order: one array, or a tuple of them."""
         arrays = tuple(data.array.T for data in self.gallery.outputs)
         return arrays if len(arrays) > 1 else arrays[0]
 
-    def schedule(self, text: str, *, first_line: int = 1) -> Version:
+    def schedule(self, text: str) -> Version:
         """Compile, check and time a schedule, and add it to the history.
 
             ex.schedule("out.split(y, yo, yi, 32).parallel(yo).vectorize(x, 16)")
 
         The text is the whole schedule. Every Func, input and Var is in scope by its name, as are
-        `hl` and `target`, and new loops need no declaration. If it fails or is interrupted, the
-        history stays as it was. Errors number its lines from `first_line`.
+        `hl` and `target`, and new loops need no declaration. If it does not compile or run, the
+        history stays as it was.
         """
-        cell = Cell(textwrap.dedent(text), first_line)
+        return self.attempt(Cell(textwrap.dedent(text)))
+
+    def attempt(self, cell: Cell, cancel: threading.Event | None = None) -> Version:
+        """As `schedule`. With `cancel` it is a live edit, which is shown after its first run."""
         try:
-            compilation, outputs, timing = measure(self.problem, cell, self.time_limit)
-        except (HalideError, InternalError, MemoryError) as error:
+            with self.bench.session(cancel) as session:
+                build = session.call("compile", cell)
+                first_run = session.call("run", cell)
+                version = Version(len(self.history), cell, build, self.bench, first_run)
+                self.history.append(version)
+                self.error = ""
+                if cancel:
+                    self.notify()
+                self._settle(version, session)
+        except (HalideError, InternalError) as error:
             self.error = f"{type(error).__name__}: {error}"
-            self._notify()
             raise
-        version = Version(len(self.history), cell.text, timing, compilation)
-        self.history.append(version)
-        self.gallery.show(version.number, outputs)
-        self.error = ""
-        self._reference.check(outputs, partial(self._checked, version))
-        self._notify()
-        for message in compilation.warnings:
-            warnings.warn(message, ScheduleWarning, stacklevel=2)
+        finally:
+            self.notify()
+        for message in () if cancel else build.warnings:
+            warnings.warn(message, ScheduleWarning, stacklevel=3)
         return version
 
-    def diff(self, old: Version | int = -2, new: Version | int = -1) -> Diff:
-        """What changed between two versions, by default the last two. A number is an index."""
-        return Diff(self._version(old), self._version(new))
+    def _settle(self, version: Version, session: Session) -> None:
+        """Time and check a version that has run once. Whatever happens now, it stays a version."""
+        previous = self.history[version.number - 1] if version.number else None
+        outputs = None
+        try:
+            outputs = replace(session, cancel=None).call("outputs", version.cell)
+            self.gallery.show(version.number, outputs)
+            version.timing = session.call("time", version.cell)
+            if previous and _is_worth_a_race(previous.seconds, version.seconds):
+                raced = version.comparison = session.call("race", previous.cell, version.cell)
+                version.timing = raced.new
+        finally:
+            if previous and not version.comparison:
+                version.comparison = Comparison(previous.timing, version.timing)
+            version.is_settled = True
+            if outputs:
+                self._reference.check(outputs, partial(self._checked, version))
+            else:
+                version.checking.set_result(Check("unchecked", "It was interrupted."))
 
-    def export(self, path: str | os.PathLike[str], version: Version | int = -1) -> Path:
+    def version(self, key: VersionKey) -> Version:
+        """The version with this index or name. Of several with one name, it is the newest."""
+        if isinstance(key, Version):
+            return key
+        named = {version.name: version for version in self.history if version.name}
+        try:
+            return named[key] if isinstance(key, str) else self.history[key]
+        except LookupError:
+            known = ", ".join([f"0 to {len(self.history) - 1}", *map(repr, named)])
+            raise HalideError(f"There is no version {key!r}. There are: {known}.") from None
+
+    def diff(self, old: VersionKey = -2, new: VersionKey = -1) -> Diff:
+        """What changed between two versions, by default the last two."""
+        return Diff(self.version(old), self.version(new))
+
+    def compare(self, old: VersionKey = -2, new: VersionKey = -1) -> Comparison:
+        """Time two versions afresh, in alternating runs. By default they are the last two."""
+        cells = self.version(old).cell, self.version(new).cell
+        comparison: Comparison = self.bench.ask("race", *cells)
+        return comparison
+
+    def sweep(self, text: str, /, **factors: Iterable[int]) -> Sweep:
+        """Time a schedule for every combination of one or two factors' values.
+
+            sweep = ex.sweep("out.split(y, yo, yi, rows).parallel(yo)", rows=[8, 16, 32, 64])
+            ex.schedule(sweep.best.schedule)
+
+        In a notebook, the widget shows the progress and a plot.
+        """
+        sweep = Sweep({name: list(map(operator.index, it)) for name, it in factors.items()})
+        self.last_sweep, names, body = sweep, ", ".join(factors), textwrap.dedent(text).strip()
+        if "IPython" in sys.modules:
+            from halide_nb.explorer.magic import show_sweep
+
+            show_sweep(self)
+        sweep.run(
+            self.bench, lambda it: f"{names} = {', '.join(map(str, it))}\n{body}", self.notify
+        )
+        return sweep
+
+    def export(self, path: str | os.PathLike[str], version: VersionKey = -1) -> Path:
         """Write the algorithm and a version's schedule, by default the newest, as a Generator.
 
         The file's name must end in `.py`. It runs on Halide 21 too, once its import is changed.
         """
-        algorithm, schedule = transport.loads(self._version(version).compilation.program)
+        algorithm, schedule = transport.loads(self.version(version).build.program)
         images = zip(algorithm.images, self.problem.algorithm.images, strict=True)
         with_data = tuple(replace(image, data=original.data) for image, original in images)
         names = Names(algorithm)
@@ -152,10 +233,8 @@ class Explorer:
     def describe(self, version: Version) -> str:
         """One line about a version's time, and how it compares with the one before."""
         text = f"{self.name}, version {version.number}: {format_seconds(version.seconds)}"
-        if version.number:
-            previous = self.history[version.number - 1]
-            change = describe_change(previous.timing, version.timing)
-            text += f", {change} (was {format_seconds(previous.seconds)})"
+        if comparison := version.comparison:
+            text += f", {comparison} (was {format_seconds(comparison.old.best)})"
         return text
 
     def __repr__(self) -> str:
@@ -164,16 +243,7 @@ class Explorer:
     def _repr_mimebundle_(self, **options: Any) -> Any:
         from halide_nb.explorer.widget import ExplorerWidget
 
-        return ExplorerWidget(self, is_live=True)._repr_mimebundle_(**options)
-
-    def _version(self, version: Version | int) -> Version:
-        if isinstance(version, Version):
-            return version
-        if not -len(self.history) <= version < len(self.history):
-            raise HalideError(
-                f"There is no version {version}: the last is {len(self.history) - 1}."
-            )
-        return self.history[version]
+        return ExplorerWidget(self, "explorer")._repr_mimebundle_(**options)
 
     def _checked(self, version: Version, check: Check) -> None:
         try:
@@ -182,8 +252,13 @@ class Explorer:
                 warnings.warn_explicit(message, WrongOutputWarning, self.name, 0)
         finally:
             version.checking.set_result(check)
-            self._notify()
+            self.notify()
 
-    def _notify(self) -> None:
+    def notify(self) -> None:
+        """Tell the observers that something has changed."""
         for observer in list(self.observers):
             observer()
+
+
+def _is_worth_a_race(*seconds: float) -> bool:
+    return max(seconds) < min(_CLOSE_RATIO * min(seconds), _QUICK_SECONDS)

@@ -3,15 +3,16 @@
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pygments.lexer import Lexer, RegexLexer, words
-from pygments.lexers.asm import GasLexer
+from pygments.lexers.asm import LlvmLexer
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, String, Text
 
 from halide_nb.explorer.difference import Part
 
+Language = Part | Literal["llvm_ir"]
 Span = tuple[int, int, str]
 """A token's start and end, in JavaScript's UTF-16 units, and its kind."""
 
@@ -19,10 +20,11 @@ _STMT_KEYWORDS = """
     allocate and as assert async atomic else elsewhere folded for fork free func if in let of
     parallel prefetch produce steady streaming unrolled vectorized view where
 """
+_REGISTERS = r"[xyz]mm\d+|[re]?([a-d]x|[sd]il?|[bsi]pl?)|[a-d][lh]|[rkvqdshbxw]\d+[dwb]?|[xw]zr"
 
 
 class StmtLexer(RegexLexer):
-    """A Pygments lexer for the text of `ir.printer`."""
+    """A Pygments lexer for the text of `ir.stmt_printer`."""
 
     name = "Halide Stmt"
     tokens: ClassVar[dict[str, Any]] = {
@@ -40,17 +42,34 @@ class StmtLexer(RegexLexer):
     }
 
 
-_LEXERS: dict[Part, Lexer] = {
+class AssemblyLexer(RegexLexer):
+    """For Intel's syntax and AArch64's alike, which none of Pygments' own lexers covers."""
+
+    name = "LLVM assembly"
+    tokens: ClassVar[dict[str, Any]] = {
+        "root": [
+            (r"^\S+:|(?<![\w.])\.[\w.$]+", Name.Label),
+            (r"^\s+[a-z][\w.]*", Name.Function),
+            (rf"({_REGISTERS})\b(\.\d*[bhsd])?", Name.Variable),
+            (r"\w+ ptr\b|(# |//).*", Comment),
+            (r"#?-?\d\w*", Number),
+            (r'"(\\.|[^"\\])*"', String),
+            (r'[a-zA-Z_][\w.]*|[^\w."#/]+|.', Text),
+        ]
+    }
+
+
+_LEXERS: dict[Language, Lexer] = {
     "schedule": PythonLexer(),
     "conceptual_stmt": StmtLexer(),
     "stmt": StmtLexer(),
-    "assembly": GasLexer(),
+    "assembly": AssemblyLexer(),
+    "llvm_ir": LlvmLexer(),
 }
 _KINDS = {
     Comment: "comment",
     Keyword: "keyword",
     Keyword.Type: "type",
-    Name.Attribute: "comment",  # an assembler directive
     Name.Builtin: "function",
     Name.Class: "array",
     Name.Function: "function",
@@ -62,7 +81,7 @@ _KINDS = {
 
 
 @lru_cache(maxsize=1 << 15)
-def tokens(line: str, part: Part) -> Sequence[Span]:
+def tokens(line: str, part: Language) -> Sequence[Span]:
     """The tokens of one line that have a colour."""
     offsets: Sequence[int] = range(len(line) + 1)
     if not line.isascii():

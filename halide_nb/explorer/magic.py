@@ -12,7 +12,7 @@ from IPython.display import display
 
 import halide_nb as hl
 from halide_nb.errors import HalideError
-from halide_nb.explorer.cell import free_names
+from halide_nb.explorer.cell import Cell, free_names
 from halide_nb.explorer.exploration import Explorer
 from halide_nb.explorer.widget import ExplorerWidget
 from halide_nb.language.handles import handles
@@ -24,6 +24,12 @@ def register() -> None:
     """Give `%%schedule` to the running IPython, if there is one."""
     if InteractiveShell.initialized():
         _magic_of(InteractiveShell.instance())
+
+
+def show_sweep(explorer: Explorer) -> None:
+    """Show the explorer's sweep in the running cell, if there is one."""
+    if InteractiveShell.initialized():
+        display(ExplorerWidget(explorer, "sweep"))  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -56,7 +62,7 @@ class _ScheduleMagic:
         borrowed = _borrowed(cell, self._shell.user_ns, explorer.problem.algorithm)
         try:
             # Either way, the lines keep the numbers that they have in the cell.
-            explorer.schedule(borrowed + cell, first_line=1 if borrowed else 2)
+            explorer.attempt(Cell(borrowed + cell, first_line=1 if borrowed else 2))
         except HalideError as error:
             self._show(explorer)
             # The widget has the whole message, and the kernel's stack is no part of the story.
@@ -74,7 +80,7 @@ class _ScheduleMagic:
         return explorer
 
     def _show(self, explorer: Explorer) -> None:
-        widget = ExplorerWidget(explorer, is_live=False)
+        widget = ExplorerWidget(explorer, "cell")
         display(widget)  # type: ignore[no-untyped-call]
         if self._running_cell:
             # Running the cell has cleared its last widget from view, but not from memory.

@@ -1,19 +1,26 @@
-"""An exploration as one HTML file, drawn by the same bundle as the widget."""
+"""One self-contained HTML file, drawn by the same bundle as the widget."""
 
 import base64
 import gzip
 import html
-import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from halide_nb.explorer import panes
+from halide_nb.errors import HalideError
+from halide_nb.explorer import listings, panes
+from halide_nb.explorer.compilation import Compilation, ListingName
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
+    from halide_nb.runtime.compiler import CompiledPipeline
 
 BUNDLE = Path(__file__).with_name("static") / "explorer.js"
 STYLES = BUNDLE.with_suffix(".css")
+
+_OF_EVERY_VERSION = ("schedule", *get_args(ListingName), "changes", "predicted", "hints")
+_OF_THE_NEWEST = ("measured", "profile", "traversal")  # each takes a while to make
 
 _PAGE = """\
 <!DOCTYPE html>
@@ -33,8 +40,13 @@ body {{ margin: 12px; }}
 <body>
 <noscript>This page needs JavaScript.</noscript>
 <script type="module">
-import {{ renderPage }} from "data:text/javascript;base64,{bundle}";
-await renderPage(document.body, "{data}");
+function unpack(text) {{
+  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}}
+const code = new Blob([await unpack("{bundle}").text()], {{ type: "text/javascript" }});
+const {{ renderPage }} = await import(URL.createObjectURL(code));
+renderPage(document.body, await unpack("{data}").json());
 </script>
 </body>
 </html>
@@ -42,18 +54,60 @@ await renderPage(document.body, "{data}");
 
 
 def page(explorer: "Explorer") -> str:
-    """Every pane of every version. The user's text is only in the data, which is in base 64."""
-    contents: dict[str, int] = {}
-    indices = {}
-    for version in explorer.history:
-        for name in get_args(panes.PaneName):
-            text = panes.contents(explorer, version.number, name)
-            indices[f"{version.number}/{name}"] = contents.setdefault(text, len(contents))
+    """An exploration, with every version."""
     state = panes.state(explorer, explorer.history)
-    saved = json.dumps({"state": state, "panes": indices, "contents": list(contents)})
-    return _PAGE.format(
-        title=html.escape(f"{explorer.name}: schedules"),
-        styles=STYLES.read_text("utf-8"),
-        bundle=base64.b64encode(BUNDLE.read_bytes()).decode(),
-        data=base64.b64encode(gzip.compress(saved.encode(), compresslevel=6)).decode(),
+    state |= {"kind": "page", "open": ["schedule", "conceptual_stmt", "assembly"]}
+    return _document(state, dict(_contents(explorer)))
+
+
+def stmt_html(compiled: "CompiledPipeline", title: str) -> str:
+    """The Generator output of this name: the Stmt beside the assembly."""
+    return _listings_page(compiled, title, "stmt")
+
+
+def conceptual_stmt_html(compiled: "CompiledPipeline", title: str) -> str:
+    """The Generator output of this name: the conceptual Stmt beside the assembly."""
+    return _listings_page(compiled, title, "conceptual_stmt")
+
+
+def _listings_page(compiled: "CompiledPipeline", title: str, first: ListingName) -> str:
+    compilation = Compilation.of(compiled)
+    state = {"title": title, "subtitle": str(compiled.target), "versions": []}
+    return _document(
+        state | {"kind": first, "open": [first, "assembly"]},
+        {
+            f"0/{it}": panes.to_json(listings.listing(compilation, it))
+            for it in compilation.listings
+        },
     )
+
+
+def _contents(explorer: "Explorer") -> Iterator[tuple[str, str]]:
+    pictures = panes.to_json({"pictures": explorer.gallery.thumbnails()})
+    for version in explorer.history:
+        yield f"{version.number}/output", pictures
+        is_newest = version is explorer.history[-1]
+        for name in _OF_EVERY_VERSION + _OF_THE_NEWEST * is_newest:
+            # What cannot be worked out, such as a profile off Linux, is left out, and it says so.
+            with suppress(HalideError):
+                yield f"{version.number}/{name}", panes.contents(explorer, version, name)
+
+
+def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
+    """The user's text is only in the title, escaped, and in the data, which is in base 64."""
+    indices = {text: index for index, text in enumerate(dict.fromkeys(contents.values()))}
+    saved = {
+        "state": state,
+        "panes": {key: indices[text] for key, text in contents.items()},
+        "contents": list(indices),
+    }
+    return _PAGE.format(
+        title=html.escape(state["title"]),
+        styles=STYLES.read_text("utf-8"),
+        bundle=_packed(BUNDLE.read_bytes()),
+        data=_packed(panes.to_json(saved).encode()),
+    )
+
+
+def _packed(data: bytes) -> str:
+    return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()

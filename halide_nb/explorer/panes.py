@@ -1,193 +1,153 @@
-"""What the front end draws. `extension/src/protocol.ts` describes each of these values."""
+"""Everything that the front end draws. `extension/src/protocol.ts` describes each value."""
 
+import inspect
 import json
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING
 
-from halide_nb.explorer.difference import PART_TITLES, Diff, Part
-from halide_nb.explorer.highlighting import tokens
-from halide_nb.explorer.timing import describe_change, format_seconds
-from halide_nb.explorer.version import ListingName, Version
-from halide_nb.ir.origin import StatementId
+from halide_nb.cost.quantities import format_seconds
+from halide_nb.explorer import gutters, listings
+from halide_nb.explorer.compilation import ListingName
+from halide_nb.explorer.listings import Json
+from halide_nb.explorer.sweep import Sweep
+from halide_nb.explorer.timing import Comparison
+from halide_nb.explorer.version import Version
+from halide_nb.language.func import Func
+from halide_nb.language.handles import handles
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
 
-PaneName = Literal["schedule", "conceptual_stmt", "stmt", "assembly", "changes", "output"]
-_Json = dict[str, Any]
-_Jump = tuple[str, str, PaneName]
-
 _CHECK_LABELS = {"passed": "output checked", "failed": "wrong output", "unchecked": "not checked"}
-_CHANGES = {"+": "added", "-": "removed", "@": "gap"}
-_LABEL = re.compile(r"(\S+):")
-_LAST_OPERAND = re.compile(r"\s+\S+\s.*?([\w.$]+)$")
 
 
-def state(explorer: "Explorer", versions: Sequence[Version], error: str = "") -> _Json:
-    """Everything but the panes."""
+def state(explorer: "Explorer", versions: Sequence[Version]) -> Json:
+    """What the header and the history show."""
     extents = [str(extent) for _, extent in explorer.problem.regions[0]]
     return {
         "title": explorer.name,
         "subtitle": " \N{MULTIPLICATION SIGN} ".join(extents) or "scalar",
-        "exportName": f"{explorer.name}_generator.py",
-        "versions": list(map(_summary, versions, (None, *versions))),
-        "error": error,
+        "versions": list(map(_summary, versions)),
     }
 
 
-def contents(explorer: "Explorer", number: int, name: PaneName) -> str:
+def contents(explorer: "Explorer", version: Version, name: str, base: Version | None = None) -> str:
     """One pane of one version. It is JSON already, which spares ipywidgets a slow walk over it."""
-    version = explorer.history[number]
-    if name == "output":
-        pane: _Json = {"pictures": explorer.gallery.pictures()}
-    elif name == "changes":
-        pane = _changes(Diff(explorer.history[max(number - 1, 0)], version))
-    elif name == "schedule":
-        pane = _schedule(version)
-    else:
-        pane = _listing(version, name)
-    return json.dumps(pane, separators=(",", ":"))
+    base = base or explorer.history[max(version.number - 1, 0)]
+    match name:
+        case "output":
+            return to_json({"pictures": explorer.gallery.pictures()})
+        case "changes":
+            return to_json(listings.changes(explorer.diff(base, version)))
+        case "comparison":
+            return to_json(_comparison(explorer.compare(base, version)))
+        case "completions":
+            return to_json(_completions(explorer))
+    return to_json(_OF_A_VERSION[name](version))
 
 
-def _summary(version: Version, previous: Version | None) -> _Json:
-    check = {"state": "pending", "label": "checking", "detail": "The reference is being evaluated."}
+def to_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _listing(name: ListingName, version: Version) -> Json:
+    return listings.listing(version.build.compilation, name)
+
+
+def _llvm_ir(version: Version) -> Json:
+    lines = listings.low_level(version.build.compilation, version.linked_llvm_ir, "llvm_ir")
+    return {"lines": lines}
+
+
+def _profile(version: Version) -> Json:
+    profile = version.profile
+    headings, *rows = profile.rows()
+    parts = [(func.seconds, func.statement) for func in profile.funcs]
+    parts += [(seconds, None) for seconds in profile.runtime.values()]
+    return {
+        "headings": headings,
+        "rows": [
+            {
+                "cells": cells,
+                "share": time / profile.seconds,
+                "links": [listings.link(at)] if at else [],
+            }
+            for cells, (time, at) in zip(rows, parts, strict=True)
+        ],
+        "caption": profile.caption,
+        "roofline": asdict(version.roofline),
+    }
+
+
+_OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
+    "schedule": listings.schedule,
+    "conceptual_stmt": partial(_listing, "conceptual_stmt"),
+    "stmt": partial(_listing, "stmt"),
+    "assembly": partial(_listing, "assembly"),
+    "llvm_ir": _llvm_ir,
+    "predicted": gutters.predicted,
+    "measured": gutters.measured,
+    "hints": gutters.hints,
+    "profile": _profile,
+    "traversal": lambda version: asdict(version.traversal),
+}
+
+
+def _summary(version: Version) -> Json:
+    check = {"state": "pending", "label": "checking", "detail": "The check is under way."}
     if version.checking.done():
         result = version.check
         check = {"state": result.state, "label": _CHECK_LABELS[result.state]}
         check["detail"] = result.detail
-    comparison = None
-    if previous:
-        direction = "faster" if version.seconds < previous.seconds else "slower"
-        comparison = {
-            "verdict": "same" if version.timing.is_within_noise_of(previous.timing) else direction,
-            "text": describe_change(previous.timing, version.timing),
-            "previous": f"was {format_seconds(previous.seconds)}",
-        }
     return {
         "number": version.number,
+        "name": version.name,
+        "isSettled": version.is_settled,
         "seconds": version.seconds,
+        "median": version.timing.median,
         "time": format_seconds(version.seconds),
         "timing": str(version.timing),
-        "compilation": f"compiled in {format_seconds(version.compilation.seconds)}",
-        "comparison": comparison,
+        "compilation": f"compiled in {format_seconds(version.build.seconds)}",
+        "comparison": version.comparison and _comparison(version.comparison),
         "check": check,
+        "warnings": version.build.warnings,
     }
 
 
-def _link(statement: StatementId) -> int:
-    unit, number = statement
-    return unit << 24 | number
-
-
-def _instruction_counts(version: Version) -> Counter[StatementId]:
-    return Counter(filter(None, version.compilation.listings["assembly"].statements))
-
-
-def _listing(version: Version, name: ListingName) -> _Json:
-    listing = version.compilation.listings[name]
-    lines: list[_Json] = [{"text": text, "tokens": tokens(text, name)} for text in listing.lines]
-    for line, statement in zip(lines, listing.statements, strict=True):
-        if statement:
-            line["links"] = [_link(statement)]
-    jumps = _jumps_to_stmt(version) if name == "assembly" else _jumps_to_assembly(version, name)
-    for index, jump in jumps:
-        lines[index]["jump"] = jump
-    if name == "assembly":
-        for index, branch in _branches(listing.lines):
-            lines[index]["branch"] = branch
-    return {"lines": lines, "wraps": name != "assembly"} | _focus(version)
-
-
-def _jumps_to_assembly(version: Version, name: ListingName) -> Iterator[tuple[int, _Jump]]:
-    listing, counts = version.compilation.listings[name], _instruction_counts(version)
-    # The link goes on the statement itself, which follows the `let` lines that it needs.
-    own_lines = {
-        statement: index
-        for index, statement in enumerate(listing.statements)
-        if not listing.lines[index].lstrip().startswith("}")
+def _comparison(comparison: Comparison) -> Json:
+    how = "in alternating runs" if comparison.alternated else "when it was made"
+    return {
+        "verdict": comparison.verdict,
+        "text": str(comparison),
+        "old": format_seconds(comparison.old.best),
+        "detail": f"The other version was timed {how}: {comparison.old}.",
     }
-    for statement, count in counts.items():
-        if statement in own_lines:
-            description = f"Go to its {count} instruction{'s' * (count > 1)}"
-            yield own_lines[statement], (f"{count}\N{RIGHTWARDS ARROW}", description, "assembly")
 
 
-def _jumps_to_stmt(version: Version) -> Iterator[tuple[int, _Jump]]:
-    listings = version.compilation.listings
-    conceptual = set(listings["conceptual_stmt"].statements)
-    for index, statement in enumerate(listings["assembly"].statements):
-        if statement:
-            pane: PaneName = "conceptual_stmt" if statement in conceptual else "stmt"
-            yield index, ("\N{LEFTWARDS ARROW}", "Go to its statement", pane)
+def sweep(swept: Sweep) -> Json:
+    """A sweep's progress, and the points of its plot."""
+    return {
+        "factors": [[name, list(values)] for name, values in swept.factors.items()],
+        "total": swept.total,
+        "isRunning": swept.is_running,
+        "trials": [
+            asdict(trial)
+            | {"label": swept.describe(trial), "time": format_seconds(trial.seconds or 0)}
+            for trial in list(swept.trials)
+        ],
+    }
 
 
-def _focus(version: Version) -> _Json:
-    """Start at the most deeply nested statement, or at the largest of those."""
-    listing = version.compilation.listings["conceptual_stmt"]
-    counts = _instruction_counts(version)
-    candidates = [
-        (len(text) - len(text.lstrip()), counts[statement], _link(statement))
-        for text, statement in zip(listing.lines, listing.statements, strict=True)
-        if statement and statement in counts
+def _completions(explorer: "Explorer") -> Json:
+    parts = handles(explorer.problem.algorithm).namespace
+    names = [{"label": name, "detail": type(part).__name__} for name, part in parts.items()]
+    # A directive is a method that gives its Func back, or else a stage or a wrapper to schedule.
+    methods = [
+        {"label": name, "info": (inspect.getdoc(method) or "").partition("\n\n")[0]}
+        for name, method in inspect.getmembers(Func, inspect.isfunction)
+        if not name.startswith("_")
+        if inspect.signature(method).return_annotation in ("Self", "Stage", "Func")
     ]
-    return {"focus": max(candidates)[-1]} if candidates else {}
-
-
-def _branches(lines: Sequence[str]) -> Iterator[tuple[int, tuple[int, int, int]]]:
-    """Links each mention of a label to its definition, and that to the last mention."""
-    definitions: dict[str, list[int]] = {}
-    for index, text in enumerate(lines):
-        if label := _LABEL.match(text):
-            definitions.setdefault(label[1], []).append(index)
-    for index, text in enumerate(lines):
-        if (operand := _LAST_OPERAND.match(text)) and operand[1] in definitions:
-            nearest = min(definitions[operand[1]], key=lambda found: abs(found - index))
-            yield index, (*operand.span(1), nearest)
-            yield nearest, (0, len(operand[1]), index)
-
-
-def _schedule(version: Version) -> _Json:
-    texts = version.schedule.splitlines() or ["# No directives: the default schedule."]
-    lines: list[_Json] = [{"text": text, "tokens": tokens(text, "schedule")} for text in texts]
-    for statement, index in version.compilation.directives.items():
-        lines[index].setdefault("links", []).append(_link(statement))
-    return {"lines": lines, "wraps": True}
-
-
-def _changes(diff: Diff) -> _Json:
-    if diff.old is diff.new:
-        return {"lines": [_plain("This is the first version.", "gap")], "sections": []}
-    lines: list[_Json] = []
-    sections = []
-    for part, title in PART_TITLES.items():
-        changes = _changed_lines(diff, part)
-        counts = Counter(line.get("change") for line in changes)
-        tally = f"+{counts['added']} \N{MINUS SIGN}{counts['removed']}" if changes else "unchanged"
-        sections.append((title, len(lines)))
-        heading = f"{title}, version {diff.old.number} to {diff.new.number}: {tally}"
-        lines += [_plain(heading, "heading"), *changes]
-    return {"lines": lines, "sections": sections, "wraps": True}
-
-
-def _changed_lines(diff: Diff, part: Part) -> list[_Json]:
-    lines = []
-    compilation = diff.new.compilation
-    for mark, text, index in diff.changes(part):
-        found = () if mark == "@" else tokens(text, part)
-        line: _Json = {
-            "text": mark + text,
-            "tokens": [(a + 1, b + 1, kind) for a, b, kind in found],
-        }
-        if mark in _CHANGES:
-            line["change"] = _CHANGES[mark]
-        if part != "schedule" and index is not None:
-            statement = compilation.listings[part].statements[index]
-            line["links"] = [_link(statement)] if statement else []
-        lines.append(line)
-    return lines
-
-
-def _plain(text: str, change: str) -> _Json:
-    return {"text": text, "tokens": [], "change": change}
+    return {"names": [*names, {"label": "hl"}, {"label": "target"}], "methods": methods}

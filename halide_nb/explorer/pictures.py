@@ -9,8 +9,9 @@ from halide_nb.language.pictures import picture_of
 from halide_nb.program.algorithm import Data
 from halide_nb.program.naming import Names
 
-_LARGEST_LOSSLESS = 1 << 19  # pixels; a larger PNG is too slow to make and to send on every edit
-_LARGEST_SIDE = 4096
+# In pixels. A larger PNG is too slow to make and to send on every edit, and a page is for mailing.
+_LARGEST_LOSSLESS = 1 << 17
+_LARGEST_SIDE, _LARGEST_SAVED_SIDE = 4096, 640
 
 _Picture = dict[str, str | None]
 
@@ -26,26 +27,35 @@ class Gallery:
         self._version, self.outputs, self._output_pictures = version, outputs, []
 
     def pictures(self) -> list[_Picture]:
-        self._output_pictures = self._output_pictures or [
-            _picture(name, data, f"Output of version {self._version}")
-            for name, data in zip(self._problem.output_names(), self.outputs, strict=True)
-        ]
+        self._output_pictures = self._output_pictures or self._of_outputs(_LARGEST_SIDE)
         return self._output_pictures + self._input_pictures
+
+    def thumbnails(self) -> list[_Picture]:
+        return self._of_outputs(_LARGEST_SAVED_SIDE) + self._of_inputs(_LARGEST_SAVED_SIDE)
 
     @cached_property
     def _input_pictures(self) -> list[_Picture]:
+        return self._of_inputs(_LARGEST_SIDE)
+
+    def _of_outputs(self, side: int) -> list[_Picture]:
+        named = zip(self._problem.output_names(), self.outputs, strict=True)
+        return [_picture(*it, f"Output of version {self._version}", side) for it in named]
+
+    def _of_inputs(self, side: int) -> list[_Picture]:
         names = Names(self._problem.algorithm)
         given = zip(self._problem.image_params, self._problem.images, strict=True)
-        return [_picture(names[image.array], data, "Input") for image, data in given]
+        return [_picture(names[image.array], data, "Input", side) for image, data in given]
 
 
-def _picture(name: str, data: Data, role: str) -> _Picture:
+def _picture(name: str, data: Data, role: str, side: int) -> _Picture:
     size = " \N{MULTIPLICATION SIGN} ".join(map(str, data.array.shape))
     description = f"{role}: {size or 'one'} {data.array.dtype}"
     picture = picture_of(data.array.T)
     if picture is None:
         return {"label": name, "url": None, "description": f"{description}, which is no image"}
-    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    if max(picture.size) > side:
+        picture.thumbnail((side, side))
+        description += ", reduced"
     is_lossless = picture.width * picture.height <= _LARGEST_LOSSLESS or picture.mode == "RGBA"
     kind = "png" if is_lossless else "jpeg"
     file = io.BytesIO()

@@ -7,13 +7,16 @@ import sys
 import tempfile
 import time
 import weakref
+from concurrent.futures import CancelledError
 from multiprocessing import Pipe
+from threading import Event
 from typing import Any
 
 from halide_nb.errors import HalideError
 from halide_nb.explorer import channel
 
 _LONGEST_PRINTOUT = 10_000
+_POLLING_INTERVAL, _PATIENCE = 0.01, 0.5  # seconds
 
 
 class WorkerProcess:
@@ -39,15 +42,17 @@ class WorkerProcess:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, method: str, *arguments: object, deadline: float) -> Any:
+    def call(
+        self, method: str, *arguments: object, deadline: float, cancel: Event | None = None
+    ) -> Any:
         """What a method returns or raises. If anything cuts the wait short, the worker is killed.
 
         Raises TimeoutError at `deadline`, by `time.monotonic`, and WorkerCrashError if it dies.
+        Setting `cancel` interrupts the method, which then usually raises CancelledError.
         """
         try:
             channel.send(self._connection, (method, arguments))
-            if not self._connection.poll(max(0, deadline - time.monotonic())):
-                raise TimeoutError
+            self._wait(deadline, cancel)
             value, error = channel.receive(self._connection)
         except (EOFError, ConnectionError):
             raise WorkerCrashError(_cause_of_death(self._process.wait())) from None
@@ -57,6 +62,16 @@ class WorkerProcess:
         if error:
             raise error
         return value
+
+    def _wait(self, deadline: float, cancel: Event | None) -> None:
+        while not self._connection.poll(_POLLING_INTERVAL):
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if cancel and cancel.is_set():
+                # Python code stops at once, and the worker stays warm. Native code may not.
+                self._process.send_signal(signal.SIGINT)
+                if not self._connection.poll(_PATIENCE):
+                    raise CancelledError
 
     def take_printout(self) -> str:
         """What the worker has printed since the last time, cut to a readable length."""

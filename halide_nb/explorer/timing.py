@@ -1,13 +1,16 @@
 """Quick benchmarks, and what can honestly be said of two of them."""
 
-import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
+
+from halide_nb.cost.quantities import format_seconds
 
 _FEWEST_RUNS, _MOST_RUNS = 5, 2000
-_SHORTEST_BURST, _LONGEST_BURST = 0.04, 0.4  # seconds
-_LEAST_NOISE = 0.05  # bursts of the same code, seconds apart, differ by this much
+_SHORTEST_BURST, _LONGEST_BURST = 0.025, 0.4  # seconds, for each contender
+_LEAST_NOISE = 0.03  # bursts of the same code differ by this much
 
 
 @dataclass(frozen=True)
@@ -15,18 +18,50 @@ class Timing:
     """The result of a benchmark, in seconds. Noise only ever adds time, so `best` is the figure."""
 
     best: float
+    quartile: float
+    """A quarter of the runs took no longer than this."""
     median: float
     runs: int
 
-    def is_within_noise_of(self, other: "Timing") -> bool:
-        """Whether the slower one's best run could be an ordinary run of the faster."""
-        faster, slower = sorted((self, other), key=lambda timing: timing.best)
-        return slower.best <= max(faster.median, faster.best * (1 + _LEAST_NOISE))
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Timing":
+        """The summary of some runs' times."""
+        ordered, count = sorted(samples), len(samples)
+        return cls(ordered[0], ordered[(count + 2) // 4], ordered[(count - 1) // 2], count)
 
     def __str__(self) -> str:
         if self.runs == 1:
             return "one run"
         return f"best of {self.runs} runs, median {format_seconds(self.median)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The times of two versions, and whether they were taken in alternating runs."""
+
+    old: Timing
+    new: Timing
+    alternated: bool = False
+
+    @property
+    def speedup(self) -> float:
+        """The old time over the new one."""
+        return self.old.best / self.new.best
+
+    @property
+    def verdict(self) -> Literal["faster", "slower", "same"]:
+        """It is "same" if the slower one's best run would be among the faster one's good runs."""
+        faster, slower = sorted((self.old, self.new), key=lambda timing: timing.best)
+        if slower.best <= max(faster.quartile, faster.best * (1 + _LEAST_NOISE)):
+            return "same"
+        return "faster" if faster is self.new else "slower"
+
+    def __repr__(self) -> str:
+        if self.verdict == "same":
+            return "within noise"
+        ratio = max(self.speedup, 1 / self.speedup)
+        digits = 2 if ratio < 2 else 1 if ratio < 20 else 0
+        return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN} {self.verdict}"
 
 
 def time_once(run: Callable[[], object]) -> float:
@@ -35,28 +70,29 @@ def time_once(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def benchmark(run: Callable[[], object], first: float) -> Timing:
-    """Time a burst of calls. The first has been made, and is enough if it was very slow."""
-    samples, spent = [first], first
-    while spent < _LONGEST_BURST and len(samples) < _MOST_RUNS:
-        if spent >= _SHORTEST_BURST and len(samples) >= _FEWEST_RUNS:
-            break
-        samples.append(time_once(run))
-        spent += samples[-1]
-    return Timing(min(samples), statistics.median_low(samples), len(samples))
+def benchmark(run: Callable[[], object], samples: list[float]) -> Timing:
+    """Add a burst of calls to the samples so far. An interrupt ends it early."""
+    with suppress(KeyboardInterrupt):
+        spent = sum(samples)
+        while _wants_more(len(samples), spent):
+            samples.append(time_once(run))
+            spent += samples[-1]
+    return Timing.of(samples)
 
 
-def describe_change(old: Timing, new: Timing) -> str:
-    if new.is_within_noise_of(old):
-        return "within noise"
-    ratio = max(old.best, new.best) / min(old.best, new.best)
-    digits = 2 if ratio < 2 else 1 if ratio < 20 else 0
-    direction = "faster" if new.best < old.best else "slower"
-    return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN} {direction}"
+def race(old: Callable[[], object], new: Callable[[], object]) -> Comparison:
+    """Time two functions by turns, so that whatever else the machine does slows both alike."""
+    olds: list[float] = []
+    news: list[float] = []
+    spent = 0.0
+    while _wants_more(len(news), spent / 2):
+        # Twice each: the first call refills the caches that the other emptied.
+        for run, samples in ((old, olds), (old, olds), (new, news), (new, news)):
+            samples.append(time_once(run))
+            spent += samples[-1]
+    return Comparison(Timing.of(olds), Timing.of(news), alternated=True)
 
 
-def format_seconds(seconds: float) -> str:
-    """Three significant digits, in the unit that suits them."""
-    seconds = float(f"{seconds:.3g}")
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:#.3g}".rstrip(".") + f" {unit}"
+def _wants_more(runs: int, spent: float) -> bool:
+    is_enough = spent >= _SHORTEST_BURST and runs >= _FEWEST_RUNS
+    return not is_enough and spent < _LONGEST_BURST and runs < _MOST_RUNS

@@ -1,26 +1,34 @@
 """The explorer in a notebook. It sends the panes that are open, and others when they are opened."""
 
+import html
 import threading
+from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import anywidget
 import traitlets
+from IPython.core.interactiveshell import InteractiveShell
 
-from halide_nb.errors import HalideError
-from halide_nb.explorer import panes
+from halide_nb.explorer import editing, panes
 from halide_nb.explorer.page import BUNDLE, STYLES
-from halide_nb.explorer.version import Version
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
 
-# The panes that are open by default come with the widget, so that a busy kernel delays neither.
-_SENT_AHEAD: tuple[panes.PaneName, ...] = ("conceptual_stmt", "assembly")
+Kind = Literal["explorer", "cell", "sweep"]
+_OPEN_AT_FIRST: dict[Kind, list[str]] = {
+    "explorer": ["schedule", "conceptual_stmt", "assembly"],
+    "cell": ["conceptual_stmt", "assembly"],
+    "sweep": ["sweep"],
+}
+# These need no worker, so they go with a new version: a busy kernel delays none of them.
+_SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly"})
+_SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
 
 
 class ExplorerWidget(anywidget.AnyWidget):
-    """Shows an explorer's newest version if `is_live`, or else the one that is newest now."""
+    """An explorer's own widget follows its history. A cell's stays put until it is used to edit."""
 
     _esm = BUNDLE.read_text("utf-8")
     _css = STYLES.read_text("utf-8")
@@ -28,19 +36,15 @@ class ExplorerWidget(anywidget.AnyWidget):
     state: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
     first_panes: "traitlets.Dict[str, str]" = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, explorer: "Explorer", *, is_live: bool) -> None:
-        self._explorer = explorer
-        self._is_live = is_live
+    def __init__(self, explorer: "Explorer", kind: Kind) -> None:
+        self._explorer, self._kind = explorer, kind
+        self._is_live = kind != "cell"
         self._refreshing = threading.Lock()
         self._versions, self._error = list(explorer.history), explorer.error
-        number = self._versions[-1].number
-        super().__init__(
-            state=panes.state(explorer, self._versions, self._error),
-            first_panes={
-                f"{number}/{name}": panes.contents(explorer, number, name) for name in _SENT_AHEAD
-            },
-        )
-        self.on_msg(self._answer)
+        self._to_send_ahead = _OPEN_AT_FIRST[kind]
+        self._variable = _variable_of(explorer)
+        super().__init__(state=self._state(), first_panes=self._first_panes())
+        self.on_msg(self._receive)
         explorer.observers.append(self._refresh)
         self._refresh()  # the check may have finished meanwhile
 
@@ -50,32 +54,90 @@ class ExplorerWidget(anywidget.AnyWidget):
         super().close()
 
     def __repr__(self) -> str:
-        return self._error or self._explorer.describe(self._versions[-1])
+        version = self._versions[-1]
+        summary = f"{self._explorer.describe(version)}\n{version.schedule.strip()}".rstrip()
+        return self._error or summary
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
+        """With a static summary, for when the notebook is read without a kernel."""
         bundle, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        return bundle | {"text/plain": repr(self)}, metadata
+        stmt = html.escape(self._versions[-1].conceptual_stmt)
+        summary = (
+            f"<pre>{html.escape(repr(self))}</pre>"
+            f"<details><summary>Conceptual Stmt</summary><pre>{stmt}</pre></details>"
+        )
+        return bundle | {"text/plain": repr(self), "text/html": summary}, metadata
+
+    def _state(self) -> dict[str, Any]:
+        sweep = self._explorer.last_sweep if self._is_live else None
+        return panes.state(self._explorer, self._versions) | {
+            "kind": self._kind,
+            "open": _OPEN_AT_FIRST[self._kind],
+            "error": self._error,
+            "variable": self._variable,
+            "sweep": sweep and panes.sweep(sweep),
+        }
+
+    def _first_panes(self) -> dict[str, str]:
+        version, names = self._versions[-1], _SENT_AHEAD.intersection(self._to_send_ahead)
+        self._to_send_ahead = []
+        return {
+            f"{version.number}/{it}": panes.contents(self._explorer, version, it) for it in names
+        }
 
     def _refresh(self) -> None:
-        with self._refreshing:
+        with self._refreshing, self.hold_sync():
+            has_grown = self._is_live and len(self._explorer.history) > len(self._versions)
             if self._is_live:
                 self._versions, self._error = list(self._explorer.history), self._explorer.error
-            self.state = panes.state(self._explorer, self._versions, self._error)
+            if has_grown and self._to_send_ahead:
+                self.first_panes = self._first_panes()
+            self.state = self._state()
 
-    def _answer(self, _: object, request: dict[str, Any], buffers: object) -> None:
+    def _receive(self, _: object, request: dict[str, Any], buffers: object) -> None:
+        """Each request gets a thread, so that the kernel stays free to hear the next edit."""
+        if request["kind"] in _SUPERSEDING:
+            request["cancel"] = editing.supersede(self._explorer)
+        threading.Thread(target=self._reply, args=[request], daemon=True).start()
+
+    def _reply(self, request: dict[str, Any]) -> None:
         reply = {"id": request["id"]}
         try:
-            version = self._explorer.history[request["version"]]
-            if request["kind"] == "pane":
-                reply["value"] = panes.contents(self._explorer, version.number, request["name"])
-            else:
-                reply["value"] = self._export(version, Path(request["path"]), request["replace"])
-        except (HalideError, OSError, ValueError) as error:
-            reply["error"] = str(error)
+            reply["value"] = self._answer(request)
+        except CancelledError:
+            reply["value"] = None
+        except Exception as error:  # the widget shows it, where the answer would have gone
+            reply["error"] = str(error) or repr(error)
         self.send(reply)
 
-    def _export(self, version: Version, path: Path, replace: bool) -> dict[str, str]:
-        if path.expanduser().exists() and not replace:
-            return {"outcome": "exists", "message": f"{path} exists."}
-        self._explorer.export(path, version)
-        return {"outcome": "written", "message": f"Wrote version {version.number} to {path}."}
+    def _answer(self, request: dict[str, Any]) -> object:
+        explorer = self._explorer
+        match request:
+            case {"kind": "pane", "version": number, "name": name, "base": base}:
+                other = None if base is None else explorer.version(base)
+                return panes.contents(explorer, explorer.version(number), name, other)
+            case {"kind": "edit", "text": text, "open": names, "cancel": cancel}:
+                self._is_live, self._to_send_ahead = True, names
+                return editing.edit(explorer, text, cancel)
+            case {"kind": "validate", "text": text, "cancel": cancel}:
+                return editing.validate(explorer, text, cancel)
+            case {"kind": "sites", "text": text, "control": index}:
+                return explorer.bench.ask("legal_sites", text, index)
+            case {"kind": "sweep", "text": text, "controls": indices, "cancel": cancel}:
+                self._is_live = True
+                editing.sweep(explorer, text, indices, cancel)
+            case {"kind": "name", "version": number, "name": name}:
+                explorer.version(number).name = name
+                explorer.notify()
+            case {"kind": "export", "version": number, "path": path, "replace": replace}:
+                if Path(path).expanduser().exists() and not replace:
+                    return {"outcome": "exists", "message": f"{path} exists."}
+                explorer.export(path, number)
+                return {"outcome": "written", "message": f"Wrote version {number} to {path}."}
+        return None
+
+
+def _variable_of(explorer: "Explorer") -> str:
+    """What the notebook calls an explorer, for the first line of a `%%schedule` cell."""
+    variables = InteractiveShell.instance().user_ns if InteractiveShell.initialized() else {}
+    return next((k for k, it in variables.items() if it is explorer and k[0] != "_"), "ex")

@@ -1,89 +1,119 @@
 """The worker process: everything that could hang or crash happens here, not in the kernel."""
 
-import functools
 import os
+import signal
 import sys
 import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 
-import numpy as np
-
+from halide_nb.cost.hints import Script, find_hints
+from halide_nb.cost.model import predict
+from halide_nb.cost.profile import Profile, profile
+from halide_nb.cost.roofline import Roofline, roofline
+from halide_nb.cost.traversal import Traversal, traversal
+from halide_nb.cost.workload import Workload
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.explorer import channel
+from halide_nb.explorer import channel, controls
+from halide_nb.explorer.arguments import Arguments
 from halide_nb.explorer.cell import FILE, Cell
+from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.problem import Outputs, Problem
-from halide_nb.explorer.timing import Timing, benchmark, time_once
-from halide_nb.explorer.version import Compilation, LinkedText, ListingName
-from halide_nb.ir.expr import Array, Const, Field, shape
-from halide_nb.ir.origin import Listing
+from halide_nb.explorer.timing import Comparison, Timing, benchmark, race, time_once
+from halide_nb.explorer.version import Build, Forecast
 from halide_nb.program import transport
-from halide_nb.program.algorithm import Data
-from halide_nb.program.plan import Plan
-from halide_nb.program.reference import dtype_of, evaluate
+from halide_nb.program.reference import evaluate
+from halide_nb.program.resolve import resolve
+from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.compiler import CompiledPipeline, compile_pipeline
 
-_CACHE_LINE = 64
-_NO_UNIT = -1
+_KEPT_PIPELINES = 8
+
+
+@dataclass
+class _Runnable:
+    schedule: Schedule
+    compiled: CompiledPipeline
+    values: tuple[object, ...]
+    outputs: Outputs
+    samples: list[float] = field(default_factory=list)
+
+    def __call__(self) -> None:
+        self.compiled.function(*self.values)
 
 
 class Worker:
-    """The kernel calls `load` for a problem, then `compile`, `run` and `time` for each edit."""
+    """After `load`, most methods take a schedule's cell, and compile it if it is not at hand."""
 
     _problem: Problem
-    _buffers: dict[tuple[Array, int, tuple[int, ...]], Data]
-    _compiled: CompiledPipeline
-    _call: Callable[[], None]
-    _first_time: float
+    _arguments: Arguments
+    _kept: dict[Cell, _Runnable]  # the most recently used last
 
     def load(self, problem: Problem) -> None:
-        self._problem, self._buffers = problem, {}
+        self._problem, self._arguments, self._kept = problem, Arguments(problem), {}
 
-    def compile(self, cell: Cell) -> Compilation:
-        start = time.perf_counter()
-        problem, algorithm = self._problem, self._problem.algorithm
-        arguments = [*(image.array for image in problem.image_params), *algorithm.params]
+    def compile(self, cell: Cell) -> Build:
+        start, algorithm = time.perf_counter(), self._problem.algorithm
+        self._kept.pop(cell, None)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            schedule = cell.schedule(algorithm, problem.target)
-            self._compiled = compile_pipeline(algorithm, schedule, problem.target, arguments)
-        listings: dict[ListingName, Listing] = {
-            "conceptual_stmt": _with_all_ids(self._compiled.conceptual_stmt),
-            "stmt": self._compiled.stmt,
-            "assembly": self._compiled.assembly,
-        }
+            runnable = self._runnable(cell)
         without_data = tuple(replace(image, data=None) for image in algorithm.images)
-        return Compilation(
-            listings={name: _linked_text(listing) for name, listing in listings.items()},
-            directives={
-                line.statement: source.line - cell.first_line
-                for line in listings["conceptual_stmt"].lines
-                if line.statement and line.origin
-                if (source := line.origin.source) and source.file == FILE
-            },
-            program=transport.dumps((replace(algorithm, images=without_data), schedule)),
+        return Build(
+            compilation=Compilation.of(runnable.compiled),
+            program=transport.dumps((replace(algorithm, images=without_data), runnable.schedule)),
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
         )
 
-    def run(self) -> Outputs:
-        problem, algorithm = self._problem, self._problem.algorithm
-        given = zip(problem.image_params, problem.images, strict=True)
-        images = [self._input(image.array, data) for image, data in given]
-        embedded = [
-            self._input(image.array, image.data) for image in algorithm.images if image.data
-        ]
-        outputs = self._blank_outputs()
-        arguments = (*images, *problem.params, *embedded, *outputs)
-        self._call = functools.partial(self._compiled.function, *arguments)
-        self._first_time = time_once(self._call)
-        return outputs
+    def run(self, cell: Cell) -> Timing:
+        runnable = self._runnable(cell)
+        for output in runnable.outputs:
+            output.array.fill(0)  # what the last version wrote must not pass for this one's work
+        runnable.samples = [time_once(runnable)]
+        return Timing.of(runnable.samples)
 
-    def time(self) -> Timing:
-        return benchmark(self._call, self._first_time)
+    def outputs(self, cell: Cell) -> Outputs:
+        return self._runnable(cell).outputs
+
+    def time(self, cell: Cell) -> Timing:
+        runnable = self._runnable(cell)
+        return benchmark(runnable, runnable.samples)
+
+    def race(self, old: Cell, new: Cell) -> Comparison:
+        return race(self._runnable(old), self._runnable(new))
+
+    def predict(self, cell: Cell) -> Forecast:
+        runnable = self._runnable(cell)
+        prediction = predict(Workload(runnable.compiled, runnable.values))
+        script = Script(cell.text, FILE, cell.first_line)
+        hints = find_hints(prediction, self._problem.algorithm, runnable.schedule, script)
+        return Forecast(prediction.seconds, prediction.conceptual_stmt, prediction.stmt, hints)
+
+    def profile(self, cell: Cell, seconds: float) -> Profile:
+        runnable = self._runnable(cell)
+        return profile(runnable.compiled, runnable.values, seconds)
+
+    def roofline(self, cell: Cell, seconds: float) -> Roofline:
+        runnable = self._runnable(cell)
+        return roofline(runnable.compiled, runnable.values, seconds)
+
+    def traversal(self, cell: Cell) -> Traversal:
+        runnable = self._runnable(cell)
+        return traversal(runnable.compiled, runnable.values)
+
+    def llvm_ir(self, cell: Cell) -> LinkedText:
+        return LinkedText.of(self._runnable(cell).compiled.llvm_ir)
+
+    def validate(self, cell: Cell) -> None:
+        algorithm = self._problem.algorithm
+        resolve(algorithm, cell.run(algorithm, self._problem.target)[0])
+
+    def legal_sites(self, text: str, index: int) -> list[str]:
+        return controls.legal_sites(text, index, self._problem.algorithm, self._problem.target)
 
     def evaluate(self, problem: Problem) -> Outputs:
         os.nice(10)
@@ -96,64 +126,24 @@ class Worker:
         )
         return tuple(data for array in algorithm.outputs for data in results[array])
 
-    def _input(self, array: Array, data: Data) -> Data:
-        """A private copy, so that timings are those of ordinary memory."""
-        order = _storage_order(self._compiled.plan, array, np.argsort(np.abs(data.array.strides)))
-        if (array, 0, order) not in self._buffers:
-            copy = _allocate(data.array.shape, data.array.dtype, order)
-            copy[...] = data.array
-            self._buffers[array, 0, order] = Data(copy, data.mins)
-        return self._buffers[array, 0, order]
+    def _runnable(self, cell: Cell) -> _Runnable:
+        runnable = self._kept.pop(cell) if cell in self._kept else self._make_runnable(cell)
+        self._kept[cell] = runnable
+        if len(self._kept) > _KEPT_PIPELINES:
+            del self._kept[next(iter(self._kept))]
+        return runnable
 
-    def _blank_outputs(self) -> Outputs:
-        algorithm = self._problem.algorithm
-        types = {function.array: function.types for function in algorithm.functions}
-        outputs = []
-        for array, region in zip(algorithm.outputs, self._problem.regions, strict=True):
-            order = _storage_order(self._compiled.plan, array, range(len(region)))
-            for component, type_ in enumerate(types[array]):
-                key = (array, component, order)
-                if key not in self._buffers:
-                    values = _allocate([extent for _, extent in region], dtype_of(type_), order)
-                    self._buffers[key] = Data(values, tuple(least for least, _ in region))
-                # What the last version wrote must not pass for this one's work.
-                self._buffers[key].array.fill(0)
-                outputs.append(self._buffers[key])
-        return tuple(outputs)
-
-
-def _storage_order(plan: Plan, array: Array, default: Iterable[int]) -> tuple[int, ...]:
-    """Dimensions, innermost first: those whose stride the schedule fixes, then the others."""
-
-    def fixed_stride(dimension: int) -> float:
-        stride = plan.constraints.get(shape(array, Field.STRIDE, dimension))
-        return stride.value if isinstance(stride, Const) else np.inf
-
-    return tuple(sorted(map(int, default), key=fixed_stride))
-
-
-def _allocate(extents: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> np.ndarray:
-    memory = np.empty(int(np.prod(extents)) * dtype.itemsize + _CACHE_LINE, np.uint8)
-    offset = -memory.ctypes.data % _CACHE_LINE
-    stored = np.ndarray([extents[d] for d in order], dtype, memory, offset, order="F")
-    return stored.transpose(np.argsort(order))
-
-
-def _with_all_ids(listing: Listing) -> Listing:
-    """A loop that lowering removes, such as a vectorized one, still links to its directive."""
-    return Listing(
-        tuple(
-            line._replace(statement=(_NO_UNIT, index))
-            if line.origin and not line.statement
-            else line
-            for index, line in enumerate(listing.lines)
+    def _make_runnable(self, cell: Cell) -> _Runnable:
+        problem, algorithm = self._problem, self._problem.algorithm
+        schedule, _ = cell.run(algorithm, problem.target)
+        arrays = [image.array for image in problem.image_params]
+        compiled = compile_pipeline(
+            algorithm, schedule, problem.target, [*arrays, *algorithm.params]
         )
-    )
-
-
-def _linked_text(listing: Listing) -> LinkedText:
-    lines = listing.lines
-    return LinkedText([line.text for line in lines], [line.statement for line in lines])
+        _ = compiled.function  # linking is no part of the first run's time
+        outputs = self._arguments.outputs(compiled.plan)
+        values = (*self._arguments.inputs(compiled.plan), *outputs)
+        return _Runnable(schedule, compiled, values, outputs)
 
 
 def _describe(warning: warnings.WarningMessage) -> str:
@@ -166,20 +156,30 @@ def _leave_with_kernel() -> None:
     os._exit(0)
 
 
-def _serve(connection: Connection) -> None:
-    worker = Worker()
-    reply: tuple[object, Exception | None]
-    while True:
-        method, arguments = channel.receive(connection)
+def _answer(worker: Worker, method: str, arguments: tuple[object, ...]) -> tuple[object, object]:
+    """A value and an error. An interrupt cancels the method, and is ignored at any other time."""
+    try:
         try:
-            reply = getattr(worker, method)(*arguments), None
-        except (HalideError, MemoryError) as error:
-            reply = None, error
-        except Exception:
-            reply = None, InternalError(f"The worker failed.\n{traceback.format_exc()}")
-        channel.send(connection, reply)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            return getattr(worker, method)(*arguments), None
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except KeyboardInterrupt:
+        return None, CancelledError()
+    except HalideError as error:
+        return None, error
+    except MemoryError:
+        return None, HalideError("The worker ran out of memory.")
+    except Exception:
+        return None, InternalError(f"The worker failed.\n{traceback.format_exc()}")
+
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_leave_with_kernel, daemon=True).start()
+    worker = Worker()
+    while True:
+        channel.send(connection, _answer(worker, *channel.receive(connection)))
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_leave_with_kernel, daemon=True).start()
     _serve(Connection(int(sys.argv[1])))

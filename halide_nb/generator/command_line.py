@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 from halide_nb.errors import HalideError
@@ -16,11 +17,13 @@ from halide_nb.generator.registry import choose, registered
 from halide_nb.language.snapshot import identity_of, snapshot
 from halide_nb.target import Target
 
-_OUTPUTS = {  # the file's extension, and the CompiledPipeline's listing
+_OUTPUTS = {  # the file's extension, and the CompiledPipeline's listing if it is one
     "assembly": (".s", "assembly"),
     "conceptual_stmt": (".conceptual.stmt", "conceptual_stmt"),
+    "conceptual_stmt_html": (".conceptual.stmt.html", None),
     "llvm_assembly": (".ll", "llvm_ir"),
     "stmt": (".stmt", "stmt"),
+    "stmt_html": (".stmt.html", None),
 }
 _DEFAULT_OUTPUTS = "static_library,c_header,registration"
 _REFUSED_FLAGS = {
@@ -117,10 +120,14 @@ def _emit(generated: Generated, outputs: Sequence[str], folder: Path, stem: str)
     algorithm, schedule = snapshot(generated.pipeline, generated.target, generated.inputs)
     arguments = list(map(identity_of, generated.inputs))
     compiled = compile_pipeline(algorithm, schedule, generated.target, arguments)
-    texts = {
-        folder / f"{stem}{extension}": str(getattr(compiled, listing))
-        for extension, listing in map(_OUTPUTS.__getitem__, outputs)
-    }
+    texts = {}
+    for output in outputs:
+        extension, listing = _OUTPUTS[output]
+        texts[folder / f"{stem}{extension}"] = (
+            str(getattr(compiled, listing))
+            if listing
+            else metadata.entry_points(group="halide_nb.outputs")[output].load()(compiled, stem)
+        )
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         write_atomically(path, text)

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import halide_nb as hl
+from tests.explorer.pipelines import make_blur
 
 
 @pytest.fixture
@@ -15,12 +16,7 @@ def photo():
 
 @pytest.fixture
 def blur():
-    src = hl.ImageParam(hl.UInt(16), 2, "src")
-    x, y = hl.Var("x"), hl.Var("y")
-    rows, out = hl.Func("rows"), hl.Func("out")
-    rows[x, y] = src[x, y] + src[x + 1, y] + src[x + 2, y]
-    out[x, y] = (rows[x, y] + rows[x, y + 1] + rows[x, y + 2]) / 9
-    return out, src
+    return make_blur()
 
 
 @pytest.fixture
@@ -35,7 +31,7 @@ def ex(blur, photo):
 def browser():
     chromium = shutil.which("chromium")
     assert chromium, "The browser tests need chromium on PATH. Run: make system-packages"
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
@@ -49,6 +45,6 @@ def page(browser):
             lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"),
             lambda route: (outside.append(route.request.url), route.abort()),
         )
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(15_000)
         yield context.new_page()
         assert outside == []

@@ -68,7 +68,7 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     replace_and_run(page, cell, EDITED)
     expect(cell).to_contain_text("sharp, version 5")
     expect(cell.locator(".hnb-headline")).to_have_text(
-        re.compile(r"s.*(faster|slower|within noise).*was .*s.*output checked")
+        re.compile(r"s.*(faster|slower|within noise).* at .*s.*output checked")
     )
     expect(stmt).not_to_have_text(before[0], use_inner_text=True)
     expect(assembly).not_to_have_text(before[1], use_inner_text=True)
@@ -82,12 +82,12 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     expect(stmt.get_by_role("textbox")).to_be_focused()
     assert stmt.locator(".hnb-linked").all_inner_texts() == statement != []
 
-    cell.get_by_role("button", name="Diff").click()
+    cell.get_by_role("button", name="Diff", exact=True).click()
     diff = cell.get_by_role("region", name="Diff")
     expect(diff.locator(".hnb-removed").first).to_contain_text("split(y, yo, yi, 32)")
     expect(diff.locator(".hnb-added").first).to_contain_text("split(y, yo, yi, 77)")
 
-    cell.get_by_role("button", name="Picture").click()
+    cell.get_by_role("button", name="Picture", exact=True).click()
     expect(cell.get_by_role("img", name="sharp")).to_have_js_property("naturalWidth", 1800)
 
     # A schedule that fails names its line, and leaves the last good one in place.
@@ -99,10 +99,10 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     # Export asks before it replaces a file.
     cell.get_by_label("File to export to").fill("sharpen.py")
     cell.get_by_role("button", name="Export").click()
-    expect(cell.locator("output")).to_have_text("sharpen.py exists.")
+    expect(cell.locator(".hnb-export output")).to_have_text("sharpen.py exists.")
     assert "77" not in (folder / "sharpen.py").read_text()
     cell.get_by_role("button", name="Replace").click()
-    expect(cell.locator("output")).to_have_text("Wrote version 5 to sharpen.py.")
+    expect(cell.locator(".hnb-export output")).to_have_text("Wrote version 5 to sharpen.py.")
     assert "split(y, yo, yi, 77)" in (folder / "sharpen.py").read_text()
 
     # The explorer's own cell has followed along.

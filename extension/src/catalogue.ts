@@ -1,0 +1,50 @@
+/** Every pane: its title, the data that it needs, and how it is drawn. */
+
+import { CodeView } from "./code";
+import { button, fill } from "./dom";
+import { ScheduleEditor } from "./editor";
+import { drawHints } from "./hints";
+import { drawHistory } from "./history";
+import { drawPictures } from "./picture";
+import { drawProfile } from "./profile";
+import type { Code, PaneName, Source, Subject } from "./protocol";
+import type { Contents, Frame, Session } from "./session";
+import { drawSweep } from "./sweep";
+import { drawTraversal } from "./traversal";
+
+export interface PaneKind {
+  title: string;
+  /** What to fetch, if not the pane's own name. Null is nothing. */
+  subject?: Subject | null;
+  /** Its data can wait, so it is not fetched while the version is being timed. */
+  waitsForTiming?: boolean;
+  draw(data: never, frame: Frame, session: Session): Contents;
+}
+
+function drawCode(data: Code, { body, tools, title }: Frame, session: Session): Contents {
+  const code = new CodeView(body, title, data, session);
+  const sections = data.sections ?? [];
+  fill(tools, ...sections.map(([label, line]) => button(label, () => code.goTo(line, 0))));
+  return { code };
+}
+
+export const PANES: Record<PaneName, PaneKind> = {
+  schedule: {
+    title: "Schedule",
+    draw: (data: Source, frame, session) =>
+      session.host.kernel
+        ? new ScheduleEditor(data, frame, session)
+        : drawCode(data, frame, session),
+  },
+  conceptual_stmt: { title: "Conceptual Stmt", draw: drawCode },
+  stmt: { title: "Stmt", draw: drawCode },
+  llvm_ir: { title: "LLVM IR", waitsForTiming: true, draw: drawCode },
+  assembly: { title: "Assembly", draw: drawCode },
+  changes: { title: "Diff", waitsForTiming: true, draw: drawCode },
+  output: { title: "Picture", waitsForTiming: true, draw: drawPictures },
+  hints: { title: "Hints", waitsForTiming: true, draw: drawHints },
+  profile: { title: "Profile", waitsForTiming: true, draw: drawProfile },
+  traversal: { title: "Traversal", waitsForTiming: true, draw: drawTraversal },
+  history: { title: "History", subject: null, draw: drawHistory },
+  sweep: { title: "Sweep", subject: "schedule", draw: drawSweep },
+};

@@ -1,0 +1,66 @@
+/** The switch between predicted and measured cost, its legend, and a line about the cursor. */
+
+import { button, element, fill, press } from "./dom";
+import type { CostSource, Gutters } from "./protocol";
+import type { Session } from "./session";
+
+const SOURCES: [CostSource, string][] = [
+  ["predicted", "Predicted"],
+  ["measured", "Measured"],
+];
+const COLUMNS = { computation: "computation", movement: "data movement", time: "time" };
+const KEY = "Strong is the line itself and pale is all inside it, as shares of the whole time.";
+
+export class Footer {
+  private readonly switches = SOURCES.map(([source, label]) =>
+    button(label, () => {
+      this.source = source;
+      this.update(true);
+    }),
+  );
+  private readonly costs = element(
+    "div",
+    { role: "group", "aria-label": "Cost" },
+    ...this.switches,
+  );
+  private readonly legend = element("div", { class: "hnb-legend", title: KEY });
+  private readonly message = element("div", { class: "hnb-message", "aria-live": "polite" });
+  readonly root = element("div", { class: "hnb-footer" }, this.costs, this.legend, this.message);
+  private source: CostSource = "predicted";
+  private wanted = "";
+
+  constructor(
+    private readonly session: Session,
+    private readonly onCosts: (gutters: Gutters) => void,
+  ) {}
+
+  tell(text: string): void {
+    this.message.textContent = this.message.title = text;
+  }
+
+  update(isSettled: boolean): void {
+    const { host, version } = this.session;
+    const key = `${version}/${this.source}`;
+    this.costs.hidden = host.state().versions.length === 0;
+    if (key === this.wanted || this.costs.hidden) return;
+    press(this.switches, this.source === "predicted" ? 0 : 1);
+    fill(this.legend, "…");
+    this.tell("");
+    this.wanted = isSettled ? key : "";
+    if (!isSettled) return;
+    host.fetch<Gutters>(version, this.source).then(
+      (gutters) => key === this.wanted && this.show(gutters),
+      ({ message }: Error) =>
+        key === this.wanted && this.show({ columns: [], summary: message, marks: {}, hottest: [] }),
+    );
+  }
+
+  private show(gutters: Gutters): void {
+    const swatches = gutters.columns.flatMap((column) => [
+      element("i", { class: `hnb-${column}` }),
+      COLUMNS[column],
+    ]);
+    fill(this.legend, ...swatches, element("b", {}, gutters.summary));
+    this.onCosts(gutters);
+  }
+}

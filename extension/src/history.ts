@@ -1,0 +1,73 @@
+/** Every version as a bar, to be named, shown, compared with or restored. */
+
+import { textOf } from "./code";
+import { button, element, fill } from "./dom";
+import type { Source, Summary } from "./protocol";
+import type { Contents, Frame, Session } from "./session";
+
+/** Where a time lies, from 0 to 1, on a log scale that suits these versions. */
+export function logScale(versions: Summary[]): (seconds: number) => number {
+  const floor = Math.log2(Math.min(...versions.map(({ seconds }) => seconds))) - 1;
+  const top = Math.log2(Math.max(...versions.map(({ median }) => median)));
+  return (seconds) => (Math.log2(seconds) - floor) / (top - floor);
+}
+
+export function drawHistory(_: unknown, { body, tools }: Frame, session: Session): Contents {
+  const list = element("ul", { class: "hnb-list hnb-versions" });
+  // Rows are updated in place, so that a name being typed keeps the focus.
+  const rows: ReturnType<typeof versionRow>[] = [];
+
+  function refresh(): void {
+    const { versions } = session.host.state();
+    const scale = logScale(versions);
+    for (const summary of versions) {
+      if (!rows[summary.number]) {
+        rows.push(versionRow(summary.number, session));
+        list.prepend(rows[summary.number]!.root);
+      }
+      rows[summary.number]!.update(summary, scale);
+    }
+  }
+
+  fill(tools, "best and median time, on a log scale");
+  fill(body, list);
+  refresh();
+  return { refresh };
+}
+
+function versionRow(number: number, session: Session) {
+  const { host } = session;
+  const name = element("input", { placeholder: "name", "aria-label": `Name of version ${number}` });
+  name.readOnly = !host.kernel;
+  name.addEventListener(
+    "change",
+    () => void host.kernel!("name", { version: number, name: name.value }),
+  );
+  const restore = async () => session.edit(textOf(await host.fetch<Source>(number, "schedule")));
+  const bar = element("span", { class: "hnb-bar" });
+  const show = button(bar, () => session.pick(number), { "aria-label": `Show version ${number}` });
+  const compare = button("Compare", () => session.pick(session.version, number), {
+    "aria-label": `Compare with version ${number}`,
+  });
+  const root = element(
+    "li",
+    {},
+    element("b", {}, String(number)),
+    name,
+    show,
+    host.kernel && compare,
+    host.kernel &&
+      button("Restore", () => void restore(), { "aria-label": `Restore version ${number}` }),
+  );
+
+  function update(summary: Summary, scale: (seconds: number) => number): void {
+    if (!name.matches(":focus")) name.value = summary.name;
+    bar.textContent = summary.time;
+    bar.style.cssText = `--best: ${100 * scale(summary.seconds)}%; --median: ${100 * scale(summary.median)}%`;
+    show.title = summary.timing;
+    show.ariaPressed = String(number === session.version);
+    compare.ariaPressed = String(number === session.base);
+  }
+
+  return { root, update };
+}

@@ -1,0 +1,33 @@
+/** What the parts of one explorer view share, and what a pane's contents give back. */
+
+import type { CodeView } from "./code";
+import type { Host, PaneName, Source } from "./protocol";
+
+export interface Session {
+  readonly host: Host;
+  /** The version on show, and the one that it is compared with if not the one before. */
+  readonly version: number;
+  readonly base: number | undefined;
+  pick(version: number, base?: number): void;
+  /** Lights up some statements everywhere, and scrolls every view but `source` to them. */
+  select(links: number[], source?: CodeView): void;
+  jump(links: number[], destination: PaneName): Promise<void>;
+  /** Tries a schedule, cancelling the one in flight. */
+  edit(text: string): Promise<Source | null>;
+  /** Puts a line in the footer, which is the keyboard's way to what tooltips say. */
+  tell(text: string): void;
+}
+
+export interface Frame {
+  body: HTMLElement;
+  tools: HTMLElement;
+  title: string;
+}
+
+export interface Contents<Data = never> {
+  code?: CodeView;
+  /** Takes another version's data in place. Contents without this are drawn anew. */
+  accept?(data: Data): void;
+  /** Follows a change of the state. */
+  refresh?(): void;
+}

@@ -1,0 +1,69 @@
+"""The worker's buffers, laid out as each schedule asks."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from halide_nb.explorer.problem import Outputs, Problem
+from halide_nb.ir.expr import Array, Const, Field, shape
+from halide_nb.program.algorithm import Data
+from halide_nb.program.plan import Plan
+from halide_nb.program.reference import dtype_of
+
+_CACHE_LINE = 64
+
+
+class Arguments:
+    """Private copies, so that timings are those of ordinary memory. Versions share them."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._buffers: dict[tuple[Array, int, tuple[int, ...]], Data] = {}
+
+    def inputs(self, plan: Plan) -> tuple[Data | float, ...]:
+        """The ImageParams, the Params and the embedded Buffers."""
+        problem = self._problem
+        given = zip(problem.image_params, problem.images, strict=True)
+        images = [self._input(plan, image.array, data) for image, data in given]
+        embedded = [self._input(plan, i.array, i.data) for i in problem.algorithm.images if i.data]
+        return (*images, *problem.params, *embedded)
+
+    def outputs(self, plan: Plan) -> Outputs:
+        algorithm = self._problem.algorithm
+        types = {function.array: function.types for function in algorithm.functions}
+        outputs = []
+        for array, region in zip(algorithm.outputs, self._problem.regions, strict=True):
+            order = _storage_order(plan, array, range(len(region)))
+            for component, type_ in enumerate(types[array]):
+                key = (array, component, order)
+                if key not in self._buffers:
+                    values = _allocate([extent for _, extent in region], dtype_of(type_), order)
+                    self._buffers[key] = Data(values, tuple(least for least, _ in region))
+                outputs.append(self._buffers[key])
+        return tuple(outputs)
+
+    def _input(self, plan: Plan, array: Array, data: Data) -> Data:
+        order = _storage_order(plan, array, np.argsort(np.abs(data.array.strides)))
+        if (array, 0, order) not in self._buffers:
+            copy = _allocate(data.array.shape, data.array.dtype, order)
+            copy[...] = data.array
+            self._buffers[array, 0, order] = Data(copy, data.mins)
+        return self._buffers[array, 0, order]
+
+
+def _storage_order(plan: Plan, array: Array, default: Iterable[int]) -> tuple[int, ...]:
+    """Dimensions, innermost first: those whose stride the schedule fixes, then the others."""
+
+    def fixed_stride(dimension: int) -> float:
+        stride = plan.constraints.get(shape(array, Field.STRIDE, dimension))
+        return stride.value if isinstance(stride, Const) else np.inf
+
+    return tuple(sorted(map(int, default), key=fixed_stride))
+
+
+def _allocate(extents: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> np.ndarray:
+    memory = np.empty(int(np.prod(extents)) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    offset = -memory.ctypes.data % _CACHE_LINE
+    # An unpickled dtype is a copy, which would send every timed call down the slow path.
+    stored = np.ndarray([extents[d] for d in order], dtype.type, memory, offset, order="F")
+    return stored.transpose(np.argsort(order))

@@ -1,0 +1,90 @@
+"""The assembly of real pipelines: every instruction is explained, and linked to a statement."""
+
+import pytest
+
+import halide_nb as hl
+from halide_nb.codegen.functions import emit_entry, emit_nest
+from halide_nb.codegen.listing import assembly_lines
+from halide_nb.codegen.machine import Effort, emit_assembly
+from halide_nb.explorer.instructions import describe
+from halide_nb.ir import stmt as st
+from halide_nb.language.snapshot import snapshot
+from halide_nb.lowering.passes import lower_entry, lower_nest, outline
+from halide_nb.program.resolve import resolve
+from tests.compiling import PIPELINES, compiled, yardstick
+
+X86, ARM = hl.TargetArch.X86, hl.TargetArch.ARM
+
+
+def instructions_for(name, target):
+    algorithm, schedule = snapshot(yardstick(name).build(hl, 0)[0], target)
+    whole = outline(
+        resolve(algorithm, schedule), [*algorithm.images, *algorithm.params], target, False
+    )
+    modules = {
+        str(emit_nest(lower_nest(n, whole.options), target)): Effort.FULL for n in whole.nests
+    }
+    modules[str(emit_entry(lower_entry(whole.entry, whole.options), target))] = Effort.QUICK
+    for text, effort in modules.items():
+        for line, _ in assembly_lines(emit_assembly(text, target, effort), ""):
+            if line.startswith(" ") and not line.startswith("  ."):
+                yield line.split()[0]
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.parametrize(
+    "target", ["x86-64-linux-avx512_sapphirerapids", "x86-64-linux-avx2", "arm-64-linux"]
+)
+def test_every_instruction_is_described(name, target):
+    target = hl.Target(target)
+    mnemonics = set(instructions_for(name, target))
+
+    assert "ret" in mnemonics
+    assert {mnemonic for mnemonic in mnemonics if not describe(mnemonic, target.arch)} == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "arch", "text"),
+    [
+        ("  vpaddusb    zmm0, zmm1, zmm2", X86, "Add unsigned 8-bit lanes, with saturation."),
+        ("vcvttps2dq", X86, "Convert float32 lanes to int32 lanes, truncating."),
+        ("pmovzxbw", X86, "Widen 8-bit lanes to 16-bit by zero-extension."),
+        ("vpminsd", X86, "The minimum of signed 32-bit lanes."),
+        ("vminsd", X86, "The minimum of one float64."),
+        ("umlal2", ARM, "Multiply unsigned lanes (the upper half), and add the widened product."),
+        ("b.hs", ARM, "Jump if the last comparison gave higher or the same (unsigned)."),
+        ("umlal2", X86, None),
+        ("", X86, None),
+        ("add", hl.TargetArch.Hexagon, None),
+    ],
+)
+def test_descriptions_are_composed(line, arch, text):
+    assert describe(line, arch) == text
+
+
+def lines_in_loops(lines):
+    """Those from a label to a later branch back to it."""
+    labels, inside = {}, set()
+    for index, line in enumerate(lines):
+        if line.text.endswith(":"):
+            labels[line.text[:-1]] = index
+        elif line.text.startswith(" ") and (target := line.text.split()[-1]) in labels:
+            inside.update(range(labels[target], index + 1) if target.startswith(".") else ())
+    return [lines[index] for index in inside if lines[index].text.startswith(" ")]
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_instructions_in_loops_link_to_statements_and_stores_to_instructions(name):
+    pipeline = compiled(*yardstick(name).build(hl, 0))
+    printed = {line.statement for line in pipeline.stmt.lines} - {None}
+    looped = lines_in_loops(pipeline.assembly.lines)
+    stores = {
+        (unit.number, number)
+        for unit in pipeline.units
+        for stmt, number in st.number_statements(unit.lowered.body).items()
+        if isinstance(stmt, st.Store)
+    }
+
+    assert sum(line.statement in printed for line in looped) >= 0.95 * len(looped) > 0
+    assert stores <= printed
+    assert stores - {line.statement for line in pipeline.assembly.lines} == set()
