@@ -45,7 +45,7 @@ class Visits:
     loads: tuple[Load, ...] = ()  # on the way to a Store
 
     def numbers(self, expr: Expr) -> Numbers:
-        return np.zeros(self.count, np.int64) + self.points[expr]
+        return np.full(self.count, self.points[expr], np.int64)
 
     def tasks(self) -> Numbers:
         """From 1 for the iterations of the innermost parallel loop, or else 0."""

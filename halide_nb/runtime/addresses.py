@@ -50,7 +50,8 @@ def map_instructions(assembly: str, symbol: str, target: Target) -> InstructionM
 
 @lru_cache(maxsize=256)
 def _map_instructions(assembly: str, symbol: str, target: str) -> InstructionMap:
-    lines, functions, is_call, is_branch_target = [], [], [], []
+    functions: list[str] = []
+    lines, is_call, is_branch_target = [], [], []
     function, has_label = "", False
     for line in assembly.splitlines():
         words = line.split(maxsplit=1)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from halide_nb.algebra.ranges import range_of
 from halide_nb.codegen.functions import ENTRY, NEST
-from halide_nb.codegen.listing import Numbered, assembly_lines, llvm_lines
+from halide_nb.codegen.listing import Numbered, assembly_lines, link_initial_values, llvm_lines
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Line, Listing, Origin, StatementId
@@ -65,9 +65,12 @@ class Listings:
         )
 
     def assembly(self) -> Listing:
-        return self._code(
-            lambda unit: assembly_lines(unit.code.assembly, self._titles[unit.number])
-        )
+        def lines_of(unit: Unit) -> Numbered:
+            lines = assembly_lines(unit.code.assembly, self._titles[unit.number])
+            statements = enumerate(st.walk(unit.lowered.body), 1)
+            return link_initial_values(lines, (n for n, s in statements if isinstance(s, st.Store)))
+
+        return self._code(lines_of)
 
     def instruction_lines(self, assembly: Listing) -> dict[int, list[int]]:
         """For each unit's number, the index in `assembly` of each of its instructions."""

@@ -8,7 +8,7 @@ library is charged to its caller, whose return address is near the top of its st
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ from halide_nb.target import TargetOS, get_host_target
 
 WAITING, ALLOCATING, OTHER = "waiting for threads", "allocating", "calls and other code"
 
-_PERIOD = 151_007  # nanoseconds: a prime, which no pipeline will keep step with
+_PERIOD = 401_017  # nanoseconds: a prime, which no pipeline will keep step with
 _MOST_TICKS = 16 << sampling.DENSE_TICKS_LOG2
 _SAMPLE = np.dtype(
     [
@@ -63,8 +63,8 @@ class Tally:
     """Ticks of the wall clock, and of all threads together, by where they were spent."""
 
     samples: int = 0
-    wall: dict[Place, float] = field(default_factory=Counter)
-    threads: dict[Place, float] = field(default_factory=Counter)
+    wall: dict[Place, float] = field(default_factory=lambda: defaultdict(float))
+    threads: dict[Place, float] = field(default_factory=lambda: defaultdict(float))
 
 
 class _Module(NamedTuple):
