@@ -27,8 +27,10 @@ from halide_nb.lowering.loops import Enclose, LoopBuilder, Member
 from halide_nb.lowering.pieces import Piece, sequence
 from halide_nb.lowering.realizations import Realizations, Site
 from halide_nb.lowering.regions import Regions, infer, merge
+from halide_nb.lowering.skipping import conditions_of_use
 from halide_nb.lowering.sliding import EnclosingProduction, Path, Window, innermost_serial_loop
 from halide_nb.lowering.stages import Footprint
+from halide_nb.lowering.stores import guarded
 from halide_nb.lowering.tracing import Event
 from halide_nb.program.plan import FuncPlan, LoopSite
 
@@ -50,6 +52,7 @@ class SiteBuilder:
             if func.hoist_at != func.store_at:
                 self._hoisted[func.hoist_at].append(func)
         self._realizations = Realizations(context)
+        self._is_used = conditions_of_use(context)
         self._root_answers: dict[Array, externs.Answer] = {}
 
     def root_regions(self, demand: Footprint) -> Regions:
@@ -189,8 +192,10 @@ class SiteBuilder:
             array = func.function.array
             written = piece.touched.setdefault(array, window.fresh)
             self._realizations.note_production(func, window, written, path)
-            produce = Produce(Origin(array, source=func.source), tuple(piece.body))
-            piece.body = [*check_folds(context, func, window, written), produce]
+            origin = Origin(array, source=func.source)
+            produce = Produce(origin, tuple(piece.body))
+            body = [*check_folds(context, func, window, written), produce]
+            piece.body = guarded(origin, self._is_used[array], body)
         arrays = [func.function.array for func, _ in group]
         is_async = any(func.is_async for func, _ in group)
         room = self._realizations.room(func, window, path) if is_async and len(group) == 1 else None

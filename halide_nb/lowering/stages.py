@@ -50,6 +50,7 @@ class Stage:
     predicate: Expr
     reads: _Accesses
     writes: _Accesses
+    choices: set[Expr] = field(default_factory=set)  # the conditions that select among reads
     _footprints: dict[tuple[Span, ...], Footprint] = field(default_factory=dict)
 
     def scope(self, region: Box) -> Scope:
@@ -185,6 +186,8 @@ class Stages:
         for node in postorder(stage.exprs(), enter=lambda node: node.traits & READS_MEMORY):
             if type(node) is Load:
                 self._record(stage.reads, symbols.arrays[node.buffer], node.args)
+            elif type(node) is Apply and node.op is Op.SELECT:
+                stage.choices.add(node.args[0])
         for coordinates, _ in stores:
             self._record(stage.writes, function.array, coordinates)
         return stage

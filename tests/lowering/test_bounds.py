@@ -155,6 +155,25 @@ def test_an_element_that_bounds_depend_on_is_read_on_every_call_and_must_exist()
         run(f, 1)
 
 
+@pytest.mark.parametrize("is_specialized", [False, True])
+def test_a_func_that_a_param_deselects_is_skipped_with_its_producers(is_specialized):
+    (a, b, c, out), flag = hl.funcs("a b c out"), hl.Param(hl.Bool(), "flag")
+    a[x] = x * x
+    b[x] = a[x] + a[x + 1]
+    c[x] = -x
+    out[x] = hl.select(flag, b[x], c[x])
+    for func in (a, b, c):
+        func.compute_root().trace_stores()
+    if is_specialized:
+        out.specialize(flag)
+    for value, computed, result in ((True, {"a", "b"}, [1, 5]), (False, {"c"}, [0, -1])):
+        events = []
+        flag.set(value)
+        out.set_custom_trace(events.append)
+        assert_array_equal(run(out, 2), result)
+        assert {e.func for e in events if e.event is hl.TraceEventCode.Store} == computed
+
+
 def test_a_condition_cannot_read_a_func():
     f, g = hl.lambda_func(x, x), hl.lambda_func(x, x)
     with pytest.raises(hl.HalideError, match="which is a Func"):
