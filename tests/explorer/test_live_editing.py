@@ -127,7 +127,7 @@ def test_a_new_edit_cancels_one_that_hangs(widget):
     widget.run(STRIPS)
 
     expect(widget.root).not_to_contain_class("hnb-busy")
-    expect(widget.root.get_by_role("alert")).to_have_count(0)
+    expect(widget.root.get_by_role("alert")).to_be_empty()
 
 
 def test_a_hint_is_fixed_with_one_click(widget):
