@@ -15,11 +15,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.generator import arguments
 from halide_nb.generator.context import GeneratorContext, current_context
 from halide_nb.generator.fields import GeneratorParam, InputBuffer, InputScalar, OutputBuffer, Port
-from halide_nb.language.caller import BadTypeError, describe, expect, user_facing
+from halide_nb.language.caller import BadTypeError, describe, expect
 from halide_nb.language.execution import Callable
 from halide_nb.language.expr import ExprLike
 from halide_nb.language.func import Func

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from halide_nb.errors import HalideError
-from halide_nb.language.caller import expect, user_facing
+from halide_nb.errors import HalideError, user_facing
+from halide_nb.language.caller import expect
 from halide_nb.target import Target, get_jit_target_from_environment
 
 _active: ContextVar[tuple[GeneratorContext, ...]] = ContextVar("generator_contexts", default=())

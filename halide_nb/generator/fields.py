@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from halide_nb.errors import HalideError
-from halide_nb.language.caller import BadTypeError, describe, user_facing, whole_number
+from halide_nb.errors import HalideError, user_facing
+from halide_nb.language.caller import BadTypeError, describe, whole_number
 from halide_nb.language.types import ELEMENT_TYPES, Bool, Float, Handle, Int, Type, public_type
 
 TypeLike: TypeAlias = Type | type[bool] | type[int] | type[float]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.generator.base import Generator, check_field_name
 from halide_nb.generator.context import GeneratorContext
 from halide_nb.generator.fields import GeneratorParam, Port
-from halide_nb.language.caller import BadTypeError, describe, expect, user_facing
+from halide_nb.language.caller import BadTypeError, describe, expect
 from halide_nb.language.execution import Callable as CompiledFunction
 from halide_nb.target import Target
 

@@ -12,10 +12,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.language import nodes
 from halide_nb.language.buffer import Buffer
-from halide_nb.language.caller import BadTypeError, describe, user_facing
+from halide_nb.language.caller import BadTypeError, describe
 from halide_nb.language.expr import Expr, RangeLike, nodes_of, range_of, wrap
 from halide_nb.language.func import Func, func_for, new_record
 from halide_nb.language.hints import likely

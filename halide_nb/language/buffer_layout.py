@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -80,6 +81,11 @@ def dimension_count(dimensions: object) -> int:
     return count
 
 
+def are_plain_ints(values: object) -> bool:
+    """A quick test for the usual way to give sizes."""
+    return type(values) in (list, tuple) and {*map(type, values)} <= {int}  # type: ignore[call-overload]
+
+
 def whole_numbers(values: object, role: str) -> list[int]:
     if not isinstance(values, Sequence | np.ndarray):
         raise BadTypeError(f"{role} must be a list of ints, not {describe(values)}.")
@@ -119,18 +125,27 @@ def span(sides: Sequence[Side]) -> tuple[int, int]:
     return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
 
 
-def allocate(type_: IrType, sides: Sequence[Side], zeroed: bool = True) -> NDArray[Any]:
-    """Aligned memory with these extents and strides. Its axis i is dimension i."""
-    offset, elements = span(sides)
-    shape = [side.extent for side in sides]
-    try:
-        memory = (np.zeros if zeroed else np.empty)(elements * type_.bytes + ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError, OverflowError):
-        gibibytes = math.ceil(elements * type_.bytes / 2**30)
-        raise HalideError(f"There is no memory for a Buffer of {shape}: {gibibytes} GiB.") from None
-    start = -memory.ctypes.data % ALIGNMENT + offset * type_.bytes
-    strides = [side.stride * type_.bytes for side in sides]
-    return np.ndarray(shape, dtype_of(type_), memory, start, strides)
+def allocator(type_: IrType, sides: Sequence[Side], zeroed: bool) -> Callable[[], NDArray[Any]]:
+    """Makes aligned memory with these extents and strides. Its axis i is dimension i."""
+    offset, size = (count * type_.bytes for count in span(sides))
+    shape, strides = [side.extent for side in sides], [side.stride * type_.bytes for side in sides]
+    new, dtype = np.zeros if zeroed else np.empty, dtype_of(type_)
+
+    def make() -> NDArray[Any]:
+        try:
+            memory = new(size + ALIGNMENT, np.uint8)
+        except (MemoryError, ValueError, OverflowError):
+            reason = f"There is no memory for a Buffer of {shape}: {math.ceil(size / 2**30)} GiB."
+            raise HalideError(reason) from None
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `.ctypes` is far slower
+        return np.ndarray(shape, dtype, memory, -address % ALIGNMENT + offset, strides)
+
+    return make
+
+
+def allocate(type_: IrType, sides: Sequence[Side]) -> NDArray[Any]:
+    """The same, once, and zeroed."""
+    return allocator(type_, sides, zeroed=True)()
 
 
 @lru_cache(maxsize=64)

@@ -1,22 +1,19 @@
 """The user's side of a call: which line made it, and tracebacks that end on that line."""
 
-import functools
 import inspect
 import operator
 import os
 import reprlib
 import sys
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir.origin import Source
 
-_LANGUAGE = os.path.dirname(__file__) + os.sep
+_LANGUAGE = (os.path.dirname(__file__) + os.sep, user_facing.__code__.co_filename)
 _SPECIAL_METHODS = ("__init__", "__getitem__", "__setitem__", "__iter__", "__len__", "__bool__")
-_P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Class = TypeVar("_Class", bound=type)
 
@@ -39,20 +36,6 @@ def user_line() -> Source:
     while frame.f_code.co_filename.startswith(_LANGUAGE) and frame.f_back:
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)
-
-
-def user_facing(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Make the traceback of each HalideError from `function` end in its caller."""
-
-    @functools.wraps(function)
-    def entry(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        try:
-            return function(*args, **kwargs)
-        except HalideError as error:
-            error.__traceback__ = None
-            raise  # a bare raise does not add this frame
-
-    return entry
 
 
 def user_facing_methods(cls: _Class) -> _Class:

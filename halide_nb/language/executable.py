@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from halide_nb.errors import HalideError
+from halide_nb.ir.types import Type as IrType
 from halide_nb.language import buffer_layout as layout
 from halide_nb.language.buffer import Buffer, buffer_for
 from halide_nb.language.buffer_layout import Side
@@ -62,6 +63,8 @@ class Executable:
             for index in range(len(function.types))
         ]
         self._reshapes_outputs = False
+        # The sizes that were last realized, and what makes an output of them.
+        self._last_outputs: tuple[tuple[int, ...] | None, list[Callable[[], Buffer]]] = (None, [])
         for record in funcs:
             record.is_frozen = True
 
@@ -135,24 +138,29 @@ class Executable:
                 )
         return [buffer_for(slot.type, sides, None) for slot in self.outputs]
 
-    def realize(self, sizes: Sequence[int], trace: TraceCallback | None) -> list[Buffer]:
+    def realize(self, sizes: tuple[int, ...], trace: TraceCallback | None) -> list[Buffer]:
         """Run on new outputs of these sizes, cropped from larger ones if need be."""
-        inputs, outputs = self._inputs(), self._shapes(sizes)
+        inputs, (last_sizes, makers) = self._inputs(), self._last_outputs
+        if sizes != last_sizes:
+            makers = [_maker(shape._element, shape._sides) for shape in self._shapes(sizes)]
+            self._last_outputs = sizes, makers
         failure = None
         if not self._reshapes_outputs:
             # Few pipelines need the query, and their checks fail before anything is computed.
             try:
-                self._run([*inputs, *map(_allocated, outputs)], trace)
+                outputs = [make() for make in makers]
+                self._run(inputs + outputs, trace)
                 return outputs
             except HalideError as error:
-                failure, outputs = error, self._shapes(sizes)
-        needed = self._query([*inputs, *outputs])[len(inputs) :]
-        if failure and needed == [list(output._sides) for output in outputs]:
+                failure = error
+        shapes = self._shapes(sizes)
+        needed = self._query(inputs + shapes)[len(inputs) :]
+        if failure and needed == [list(shape._sides) for shape in shapes]:
             raise failure
         self._reshapes_outputs = True
-        for output, sides in zip(outputs, needed, strict=True):
-            output._set(sides or (), None)
-        self._run([*inputs, *map(_allocated, outputs)], trace)
+        pairs = zip(self.outputs, needed, strict=True)
+        outputs = [_maker(slot.type, sides or ())() for slot, sides in pairs]
+        self._run(inputs + outputs, trace)
         for output, slot in zip(outputs, self.outputs, strict=True):
             _crop_to(output, sizes, slot.name)
         return outputs
@@ -184,9 +192,9 @@ def _has_no_memory(value: object) -> bool:
     return isinstance(value, Buffer) and value.defined() and value._memory is None
 
 
-def _allocated(buffer: Buffer) -> Buffer:
-    buffer._set(buffer._sides, layout.allocate(buffer._element, buffer._sides, zeroed=False))
-    return buffer
+def _maker(type_: IrType, sides: Sequence[Side]) -> Callable[[], Buffer]:
+    allocate = layout.allocator(type_, sides, zeroed=False)
+    return lambda: buffer_for(type_, sides, allocate())
 
 
 def _crop_to(output: Buffer, sizes: Sequence[int], name: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from halide_nb.errors import HalideError
 from halide_nb.language.arguments import Argument
 from halide_nb.language.buffer import Buffer
-from halide_nb.language.buffer_layout import whole_numbers
+from halide_nb.language.buffer_layout import are_plain_ints, whole_numbers
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods
 from halide_nb.language.executable import Executable
 from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record
@@ -115,12 +115,12 @@ class Runnable:
         their own coordinates. Inputs are what the Params and ImageParams are `set` to.
         """
         request = sizes if dst is None else dst
-        if _is_buffer(request):
-            request = [request]
-        if isinstance(request, Sequence) and request and _is_buffer(request[0]):
-            return self._compiled(target).fill(request, self._trace)
-        extents = whole_numbers(request, "The sizes")
-        outputs = self._compiled(target).realize(extents, self._trace)
+        if not are_plain_ints(request):
+            buffers = [request] if _is_buffer(request) else request
+            if isinstance(buffers, Sequence) and buffers and _is_buffer(buffers[0]):
+                return self._compiled(target).fill(buffers, self._trace)
+            request = whole_numbers(request, "The sizes")
+        outputs = self._compiled(target).realize(tuple(request), self._trace)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def compile_jit(self, target: Target | None = None) -> None:

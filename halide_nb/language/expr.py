@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.ops import Op
 from halide_nb.ir.types import BOOL
@@ -18,7 +18,6 @@ from halide_nb.language.caller import (
     BadTypeError,
     BadValueError,
     describe,
-    user_facing,
     user_facing_methods,
     whole_number,
 )

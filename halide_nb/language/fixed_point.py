@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import types as ir
 from halide_nb.ir.expr import Const, apply
 from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
-from halide_nb.language.caller import user_facing
 from halide_nb.language.expr import (
     Expr,
     ExprLike,

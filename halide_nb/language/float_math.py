@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir.expr import apply
 from halide_nb.ir.ops import Op
 from halide_nb.ir.types import BF16, BOOL, F16, F32, F64, Type
 from halide_nb.language import nodes
-from halide_nb.language.caller import user_facing
 from halide_nb.language.expr import Expr, ExprLike, node_of, wrap
 from halide_nb.language.operators import Unary, published
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.language import nodes
 from halide_nb.language.buffer import Buffer
@@ -15,7 +15,6 @@ from halide_nb.language.caller import (
     BadIndexError,
     BadTypeError,
     expect,
-    user_facing,
     user_facing_methods,
     whole_number,
 )

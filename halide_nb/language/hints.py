@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
-from halide_nb.language.caller import BadValueError, user_facing
+from halide_nb.language.caller import BadValueError
 from halide_nb.language.expr import Expr, ExprLike, node_of, nodes_of, optional_node, wrap
 from halide_nb.language.nodes import Node
 from halide_nb.language.operators import limit_for

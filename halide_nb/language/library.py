@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+from halide_nb.errors import user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.traversal import postorder
 from halide_nb.language.caller import (
@@ -13,7 +14,6 @@ from halide_nb.language.caller import (
     BadTypeError,
     describe,
     expect,
-    user_facing,
     user_facing_methods,
 )
 from halide_nb.language.expr import Tuple, nodes_of, wrap

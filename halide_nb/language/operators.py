@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import types as ir
 from halide_nb.ir.expr import apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
-from halide_nb.language.caller import BadValueError, user_facing
+from halide_nb.language.caller import BadValueError
 from halide_nb.language.expr import Expr, ExprLike, Tuple, is_tuple, node_of, nodes_of, wrap
 from halide_nb.language.nodes import Node
 from halide_nb.language.types import Type, public_type, value_type

@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.language import nodes
-from halide_nb.language.caller import (
-    BadIndexError,
-    expect,
-    user_facing,
-    user_facing_methods,
-    whole_number,
-)
+from halide_nb.language.caller import BadIndexError, expect, user_facing_methods, whole_number
 from halide_nb.language.execution import Runnable
 from halide_nb.language.expr import ExprLike, node_of
 from halide_nb.language.func import Func, func_for

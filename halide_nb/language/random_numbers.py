@@ -11,12 +11,11 @@ import dataclasses
 import zlib
 from collections.abc import Iterable
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.ir.types import I32, U32
 from halide_nb.language import nodes
-from halide_nb.language.caller import user_facing
 from halide_nb.language.expr import Expr, ExprLike, optional_node, wrap
 from halide_nb.language.late_values import Draw, map_exprs
 from halide_nb.language.nodes import Node

@@ -9,11 +9,11 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.language import nodes
-from halide_nb.language.caller import BadTypeError, user_facing
+from halide_nb.language.caller import BadTypeError
 from halide_nb.language.definitions import define, domain_of
 from halide_nb.language.expr import Expr, node_of, wrap
 from halide_nb.language.func import new_record

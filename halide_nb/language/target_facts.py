@@ -1,7 +1,8 @@
 """Expressions that become constants once the target is known."""
 
+from halide_nb.errors import user_facing
 from halide_nb.ir.types import BOOL, I32
-from halide_nb.language.caller import expect, user_facing
+from halide_nb.language.caller import expect
 from halide_nb.language.expr import Expr, wrap
 from halide_nb.language.late_values import TargetFact
 from halide_nb.language.types import Type

@@ -5,11 +5,11 @@ from __future__ import annotations
 from enum import IntEnum
 from functools import cache
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import types as ir
 from halide_nb.ir.expr import const
 from halide_nb.language import nodes
-from halide_nb.language.caller import expect, user_facing, user_facing_methods, whole_number
+from halide_nb.language.caller import expect, user_facing_methods, whole_number
 from halide_nb.language.expr import Expr, wrap
 
 ELEMENT_TYPES = {

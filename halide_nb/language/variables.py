@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.language import nodes
 from halide_nb.language.caller import (
@@ -15,7 +15,6 @@ from halide_nb.language.caller import (
     BadTypeError,
     describe,
     expect,
-    user_facing,
     user_facing_methods,
     whole_number,
 )

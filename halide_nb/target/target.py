@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeVar, overload
 
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.target.features import (
     ARCH_OF_FEATURE,
     FEATURE_OF_DEVICE,
@@ -98,6 +98,7 @@ class Target:
         features: Iterable[TargetFeature] = ...,
         /,
     ) -> None: ...
+    @user_facing
     def __init__(self, *args: Any) -> None:
         match args:
             case ():
@@ -203,6 +204,7 @@ class Target:
             return not any(self.supports_device_api(api) and lacking[api] for api in lacking)
         return not lacking.get(device, False)
 
+    @user_facing
     def natural_vector_size(self, type: ElementType) -> int:
         """How many values of `type` fill one vector register: a good factor to vectorize by."""
         bits = type.bits()
@@ -252,6 +254,7 @@ def get_host_target() -> Target:
     return _target_of(host_parts())
 
 
+@user_facing
 def get_target_from_environment() -> Target:
     """The target for ahead-of-time code: `HL_TARGET` if that is set, or else the host."""
     return _target_of(parse(os.environ.get("HL_TARGET", "")))

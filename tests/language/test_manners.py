@@ -1,7 +1,9 @@
 """Behaviour that matters in a notebook: reprs, recompiling, threads and snapshots."""
 
 import gc
+import multiprocessing
 import pickle
+import signal
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,6 +106,57 @@ def test_threads_share_a_callable():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(job, range(100)))
+
+
+def fresh_chain(seed):
+    """Its nests are in no cache, so it takes a while to compile. At 0 it is 20 * seed."""
+    x = hl.Var("x")
+    f = hl.lambda_func(x, x)
+    for n in range(20):
+        f = hl.lambda_func(x, f[x] + seed + x * n).compute_root().parallel(x, 4)
+    return f
+
+
+def test_threads_compile_at_once():
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda seed: fresh_chain(seed).realize([8])[0], range(1, 5))
+    assert list(results) == [20, 40, 60, 80]
+
+
+def test_ctrl_c_interrupts_a_compile_and_the_next_one_works():
+    f = fresh_chain(5)
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+    with pytest.raises(KeyboardInterrupt):
+        f.realize([8])
+    signal.signal(signal.SIGVTALRM, usual)
+    assert gc.isenabled()
+    assert f.realize([8])[0] == 100
+
+
+def test_a_forked_child_runs_and_compiles():
+    f, (receiver, sender) = fresh_chain(6), multiprocessing.Pipe()
+    f.realize([8])
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sender.send([g.realize([8])[0] for g in (f, fresh_chain(7))])
+    )
+    child.start()
+    sender.close()
+    assert receiver.recv() == [120, 140]
+    child.join()
+
+
+def test_the_traceback_of_a_bad_target_ends_in_the_users_code():
+    with pytest.raises(hl.HalideError) as caught:
+        hl.Target("host-avx3")
+    assert len(caught.traceback) == 1
+
+
+def test_each_realize_gives_new_memory():
+    _, f, _ = two_stages()
+    results = [np.asarray(f.realize([size])) for size in (3, 3, 2)]
+    assert [result.tolist() for result in results] == [[0, 1, 4], [0, 1, 4], [0, 1]]
+    assert not np.shares_memory(*results[:2])
 
 
 def test_a_long_chain_needs_no_deep_recursion():

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from halide_nb.algebra.intervals import Box, union
-from halide_nb.errors import HalideError
+from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.types import F32, Type
 from halide_nb.language import nodes
@@ -17,7 +17,7 @@ from halide_nb.language.autodiff.partials import leaf_adjoints
 from halide_nb.language.autodiff.steps import Step, steps_of, stored_record
 from halide_nb.language.autodiff.transpose import Adjoint, calls_of
 from halide_nb.language.buffer import Buffer
-from halide_nb.language.caller import expect, user_facing, user_facing_methods
+from halide_nb.language.caller import expect, user_facing_methods
 from halide_nb.language.definitions import define
 from halide_nb.language.expr import RangeLike, nodes_of, region_of
 from halide_nb.language.func import Func, func_for
