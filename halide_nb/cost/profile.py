@@ -64,11 +64,6 @@ class Profile:
     conceptual_stmt: dict[StatementId, Time]
 
     @property
-    def hottest(self) -> StatementId | None:
-        """The statement that takes longest by itself."""
-        return max(self.stmt, key=lambda statement: self.stmt[statement].own, default=None)
-
-    @property
     def caption(self) -> str:
         """The total, and how far to trust its parts."""
         caveat = ", too few to trust" * (self.samples < _FEW_SAMPLES)
