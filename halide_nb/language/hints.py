@@ -31,7 +31,7 @@ def likely(value: ExprLike) -> Expr:
 
 @user_facing
 def likely_if_innermost(value: ExprLike) -> Expr:
-    """The same as `likely` here: `never_partition` keeps an outer loop in one piece."""
+    """The same as `likely`, which here cuts an outer loop only if it is `always_partition`."""
     return _hint(Op.LIKELY, value)
 
 
