@@ -19,10 +19,11 @@ from halide_nb.language.expr import Expr, node_of, wrap
 from halide_nb.language.image_param import ImageParam
 from halide_nb.language.late_values import Draw
 from halide_nb.language.nodes import Node
-from halide_nb.language.records import ArrayRecord, FuncRecord, calls_in, variables_in
+from halide_nb.language.records import ArrayRecord, FuncRecord, variables_in
 from halide_nb.language.types import Type
 from halide_nb.language.variables import Var, implicit_vars, loop_vars
 from halide_nb.program.algorithm import Extern, Function
+from halide_nb.program.calls import extern_callees
 from halide_nb.target import DeviceAPI
 
 
@@ -146,8 +147,5 @@ def define_extern(
         raise BadTypeError(f"An extern must be a name or a callable, not {describe(function)}.")
 
     extern = Extern(symbol, tuple(operand for operand, _ in operands))
-    exprs = [operand for operand in extern.arguments if isinstance(operand, Node)]
-    arrays = [operand for operand in extern.arguments if isinstance(operand, ir.Array)]
-    arrays += [call.array for call in calls_in(exprs)]
-    record.define(Function(array, variables, elements, (), extern), arrays)
-    record.note_variables(exprs)
+    record.define(Function(array, variables, elements, (), extern), extern_callees(extern))
+    record.note_variables(operand for operand in extern.arguments if isinstance(operand, Node))

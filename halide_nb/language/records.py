@@ -18,6 +18,7 @@ from halide_nb.ir.types import Type
 from halide_nb.language import late_values
 from halide_nb.language.nodes import Node
 from halide_nb.program.algorithm import Function, Image, ReductionDim
+from halide_nb.program.calls import callees, extern_callees
 from halide_nb.program.drafts import FuncDraft, wrapper_of_image
 from halide_nb.program.schedule import Directive, FuncDirective, Level, RFactor, Wrap
 from halide_nb.target import get_host_target
@@ -108,7 +109,7 @@ def calls_in(exprs: Iterable[Node]) -> list[ir.Call]:
 
 def inputs_read_by(expr: Node, role: str) -> list[ir.Array]:
     """For an expression that is needed before any Func is computed, and so may read none."""
-    arrays = [call.array for call in calls_in([expr])]
+    arrays = list(callees([expr]))
     for array in arrays:
         if isinstance(owner_of(array), FuncRecord):
             raise HalideError(
@@ -212,10 +213,10 @@ class FuncRecord(ArrayRecord):
         """Take on a Func that is complete."""
         self.draft, self.function, self.is_frozen = draft, draft.function, True
         exprs = [expr for definition in draft.function.definitions for expr in definition.exprs()]
-        arguments = draft.function.extern.arguments if draft.function.extern else ()
-        exprs += [argument for argument in arguments if isinstance(argument, Node)]
-        arrays = [argument for argument in arguments if isinstance(argument, ir.Array)]
-        self.uses = dict.fromkeys([*arrays, *(call.array for call in calls_in(exprs))])
+        self.uses = dict.fromkeys(call.array for call in calls_in(exprs))
+        if extern := draft.function.extern:
+            exprs += [argument for argument in extern.arguments if isinstance(argument, Node)]
+            self.uses = dict.fromkeys(extern_callees(extern))
         self.uses.pop(self.array, None)
         self.note_variables(exprs)
 

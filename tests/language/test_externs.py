@@ -77,3 +77,40 @@ def test_callables_of_one_name_stay_apart():
 
     assert hl.evaluate((constant(1)[()], constant(2)[()])) == (1, 2)
     assert hl.evaluate((constant(3)[()], constant(4)[()])) == (3, 4)
+
+
+def through_an_extern():
+    """out reads `plus`, which adds one to `ramp` and notes each region that it computes."""
+    (x, y), (ramp, plus, out), regions = hl.vars("x y"), hl.funcs("ramp plus out"), []
+
+    def add_one(src, result):
+        if src.is_bounds_query():
+            src.region = result.region
+        elif not result.is_bounds_query():
+            regions.append(list(result.region))
+            result.array[...] = src.array + 1
+
+    ramp[x, y] = x + y * 10
+    plus.define_extern(add_one, [ramp], hl.Int(32), [x, y])
+    out[x, y] = plus[x, y] + plus[x, y + 1]
+    rows, columns = np.mgrid[:5, :7]
+    return ramp, plus, out, regions, (columns + rows * 10) * 2 + 12
+
+
+def test_an_extern_stage_is_called_for_each_of_its_own_tiles():
+    ramp, plus, out, regions, expected = through_an_extern()
+    x, y, xi, yi = hl.vars("x y xi yi")
+    plus.compute_root().tile(x, y, xi, yi, 4, 4)
+    ramp.in_(plus).compute_at(plus, x)
+    assert np.array_equal(out.realize([7, 5]), expected)
+    assert regions == [[xs, ys] for ys in ((0, 4), (4, 2)) for xs in ((0, 4), (4, 3))]
+
+
+@pytest.mark.parametrize("is_input", [False, True])
+def test_what_an_extern_stage_is_given_is_never_folded(is_input):
+    ramp, plus, out, _, expected = through_an_extern()
+    y = hl.Var("y")
+    plus.compute_at(out, y)
+    (ramp if is_input else plus).store_root().compute_at(out, y).fold_storage(y, 2)
+    with pytest.warns(hl.ScheduleWarning, match="unfolded"):
+        assert np.array_equal(out.realize([7, 5]), expected)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar, cast
 
 from halide_nb.ir.expr import Array, Const, Expr, Var, call, named_var
-from halide_nb.ir.kinds import MemoryType
+from halide_nb.ir.kinds import LoopKind, MemoryType
 from halide_nb.ir.origin import Source
 from halide_nb.ir.types import Type
 from halide_nb.program import schedule as d
@@ -23,6 +23,7 @@ from halide_nb.program.plan import DimensionPlan, StagePlan
 
 _Setting = TypeVar("_Setting", bound=d.FuncDirective)
 _DimensionDirective = d.Bound | d.AlignBounds | d.AlignStorage | d.BoundStorage | d.FoldStorage
+_RESHAPES = d.Split | d.Tile | d.Reorder | d.Fuse | d.Rename
 _UNSCHEDULED = DimensionPlan()
 _CPU_MEMORY = (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack, MemoryType.Register)
 
@@ -35,6 +36,7 @@ class FuncDraft:
         self.stages = [initial_stage(function, definition) for definition in function.definitions]
         self.dimensions = (_UNSCHEDULED,) * len(function.vars)
         self.storage_order = tuple(range(len(function.vars)))
+        self.tiling: StagePlan | None = None  # the loops around an extern stage's calls
         # The last directive of each kind that is about the Func as a whole.
         self.settings: dict[type[d.FuncDirective], d.FuncDirective] = {}
 
@@ -85,6 +87,7 @@ class FuncDraft:
         """Call other Funcs in place of some."""
         self.function = redirect_function(self.function, targets)
         self.stages = [redirect_stage(stage, targets) for stage in self.stages]
+        self.tiling = self.tiling and redirect_stage(self.tiling, targets)
 
     def _wrap(self, wrap: d.Wrap) -> FuncDraft:
         function = self.function
@@ -92,11 +95,11 @@ class FuncDraft:
 
     def _apply_to_stage(self, directive: d.StageDirective) -> FuncDraft | None:
         index = directive.stage
+        if self.function.extern:
+            self._tile_extern(directive)
+            return None
         if not 0 <= index < len(self.stages):
-            reason = f"There is no stage {stage_name(self.name, index)}."
-            if self.function.extern:
-                reason = f"{self.name} is an extern stage, which has no loops to schedule."
-            raise refusal(reason, directive.source)
+            raise refusal(f"There is no stage {stage_name(self.name, index)}.", directive.source)
         path = [self.stages[index]]
         for condition in directive.branch:
             path[-1] = _specialize(path[-1], condition, directive)
@@ -114,6 +117,18 @@ class FuncDraft:
             definitions = tuple(stage.definition for stage in self.stages)
             self.function = replace(self.function, definitions=definitions)
         return intermediate
+
+    def _tile_extern(self, it: d.StageDirective) -> None:
+        is_whole = isinstance(it, d.SetLoopKind) and it.kind in (LoopKind.Serial, LoopKind.Parallel)
+        if it.stage or not (is_whole or isinstance(it, _RESHAPES)):
+            raise refusal(
+                f"{self.name} is an extern stage, so its loops can only be split, reordered, fused "
+                "and made parallel.",
+                it.source,
+            )
+        function = self.function
+        copier = _identity(function.array, function.vars, function.types, function.array, it.source)
+        self.tiling = _edit_stage(self.tiling or copier.stages[0], it)
 
     def _rfactor(self, stage: StagePlan, directive: d.RFactor) -> tuple[StagePlan, FuncDraft]:
         factored = rfactor(self.function, stage, directive)

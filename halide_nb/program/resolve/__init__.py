@@ -1,6 +1,7 @@
 """Apply a schedule to its algorithm, or refuse it.
 
 drafting    carry out each directive on its Func, and point consumers at their wrappers
+externs     give each extern stage that is split a Func for its tiles
 ordering    find what the outputs need, producers first
 legality    check each Func's own directives
 placement   find the loop that each Func is computed and stored in, consumers first
@@ -13,6 +14,7 @@ from halide_nb.program.naming import Names
 from halide_nb.program.plan import Plan
 from halide_nb.program.resolve.assembly import assemble
 from halide_nb.program.resolve.drafting import Program
+from halide_nb.program.resolve.externs import settle_externs
 from halide_nb.program.resolve.ordering import order_funcs
 from halide_nb.program.resolve.placement import LegalSites, Placement
 from halide_nb.program.schedule import Schedule
@@ -20,9 +22,15 @@ from halide_nb.program.schedule import Schedule
 __all__ = ["LegalSites", "legal_sites", "resolve"]
 
 
+def _drafted(algorithm: Algorithm, schedule: Schedule) -> Program:
+    program = Program(algorithm, schedule, Names(algorithm, schedule))
+    settle_externs(program)
+    return program
+
+
 def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
     """The plan that a schedule describes. An illegal one raises ScheduleError."""
-    program = Program(algorithm, schedule, Names(algorithm, schedule))
+    program = _drafted(algorithm, schedule)
     groups = order_funcs(program)
     placement = Placement(program)
     for group in reversed(groups):
@@ -32,7 +40,7 @@ def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
 
 def legal_sites(algorithm: Algorithm, schedule: Schedule, func: Array) -> LegalSites:
     """Where a Func may be computed and stored, given how its consumers are scheduled."""
-    program = Program(algorithm, schedule, Names(algorithm, schedule))
+    program = _drafted(algorithm, schedule)
     placement = Placement(program)
     for group in reversed(order_funcs(program)):
         for draft in group:
