@@ -135,16 +135,6 @@ class Prediction:
             for group in self.counterparts.values()
         }
 
-    @cached_property
-    def hottest_loop(self) -> StatementId | None:
-        """The loop that costs the most, not counting the loops inside it."""
-        totals: dict[StatementId, float] = defaultdict(float)
-        for statement in self.statements.values():
-            around = (statement, *statement.ancestors()) if statement.seconds else ()
-            if loop := next((s for s in around if isinstance(s.stmt, st.For)), None):
-                totals[loop.id] += statement.seconds
-        return max(totals, key=totals.__getitem__, default=None)
-
     def _cost_of(self, group: list[Statement]) -> StatementCost:
         own = sum((Cost(s.computation, s.movement) for s in group), Cost())
         members = set(group)

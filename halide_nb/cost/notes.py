@@ -5,28 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from halide_nb.cost.machine import Machine
+from halide_nb.cost.quantities import format_bytes, format_count
 from halide_nb.cost.statements import Statement
 from halide_nb.ir import stmt as st
-
-
-def format_count(count: float) -> str:
-    """Whole up to a million, and then to three digits."""
-    for scale, name in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
-        if count >= scale:
-            return f"{_three_digits(count / scale)} {name}"
-    return f"{count:,.0f}" if count >= 100 else _three_digits(count)
-
-
-def format_bytes(size: float) -> str:
-    """To three digits, in the unit that suits."""
-    for scale, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
-        if size >= scale:
-            return f"{_three_digits(size / scale)} {name}"
-    return f"{size:.0f} bytes"
-
-
-def _three_digits(number: float) -> str:
-    return f"{float(f'{number:.3g}'):g}"
 
 
 def describe(group: Sequence[Statement], size: float | None, machine: Machine) -> tuple[str, ...]:

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from halide_nb.cost.notes import format_bytes
-from halide_nb.cost.quantities import format_seconds
+from halide_nb.cost.quantities import format_bytes, format_seconds
 from halide_nb.cost.redundancy import peak_bytes, recompute_factors
 from halide_nb.cost.workload import Workload
 from halide_nb.ir import stmt as st

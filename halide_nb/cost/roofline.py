@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from halide_nb.cost.model import predict
-from halide_nb.cost.notes import format_bytes, format_count
+from halide_nb.cost.quantities import format_bytes, format_count
 from halide_nb.cost.workload import Counts, Workload
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, Linear, Load, MaskedLoad, Var

@@ -86,12 +86,6 @@ def test_a_conceptual_line_sums_its_copies():
     assert any(f"for {LANES} lanes" in note for note in cost.notes)
 
 
-def test_the_hottest_loop_is_the_update():
-    prediction = scenes.product().under("dot.compute_root()").prediction
-    origin = prediction.statements[prediction.hottest_loop].origin
-    assert (origin.func.name, origin.stage, origin.loop) == ("dot", 1, "k.x")
-
-
 def test_hoisted_instructions_are_not_charged_to_every_iteration():
     def instructions_a_store(width):
         statements = scenes.blur(width, 64).under(SLIDING).prediction.statements.values()

@@ -204,6 +204,11 @@ class Evidence:
         """For a conceptual statement and all that is inside it."""
         return sum(self.prediction.subtrees[s].seconds for s in self.prediction.lowered(stmt))
 
+    def has_promised_region(self, array: Array) -> bool:
+        """Whether the schedule limits a Func's region, so that a larger one would fail."""
+        dimensions = self.funcs[array].dimensions if array in self.funcs else ()
+        return any(it.fold or it.bound_storage or it.bound for it in dimensions)
+
     def has_directive(self, kind: type[d.FuncDirective], array: Array) -> bool:
         return any(isinstance(it, kind) and it.func is array for it in self._program[1].directives)
 

@@ -68,9 +68,8 @@ def _points(evidence: Evidence, stage: Stage, loop: NestLoop | None) -> float:
 
 def _move_outwards(evidence: Evidence, stage: Stage, needed: float) -> Iterator[Fix]:
     name, moved = evidence.name(stage.array), _with_producers(evidence, stage.array)
-    dimensions = (it for func in map(evidence.funcs.get, moved) if func for it in func.dimensions)
-    if any(it.fold or it.bound_storage or it.bound for it in dimensions):
-        return  # what the schedule promises of a region may not hold of a larger one
+    if any(map(evidence.has_promised_region, moved)):
+        return
     for loop in (*stage.outer_loops[-2::-1], None):
         if _points(evidence, stage, loop) > _TOLERABLE * needed:
             continue

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from halide_nb.cost.hints.edits import Fix
 from halide_nb.cost.hints.evidence import Evidence, Finding, Stage, power_of_two_below
-from halide_nb.cost.notes import format_bytes, format_count
+from halide_nb.cost.quantities import format_bytes, format_count
 from halide_nb.ir import stmt as st
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.program import schedule as d

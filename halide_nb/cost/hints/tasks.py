@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from halide_nb.algebra.linear import int_value
 from halide_nb.cost.hints.edits import Fix, StageKey
 from halide_nb.cost.hints.evidence import Evidence, Finding, NestLoop, Stage, power_of_two_below
-from halide_nb.cost.notes import format_count
+from halide_nb.cost.quantities import format_count
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.program.plan import AxisSplit
 
@@ -31,7 +31,10 @@ def too_few(evidence: Evidence) -> Iterator[Finding]:
             continue
         stage = evidence.stages[key]
         tasks = stage.hottest.tasks
-        if any(loop.plan.kind is LoopKind.Parallel for loop in stage.loops):
+        if stage.hottest.speedup(cores) >= _LEAST_USE * cores:
+            title = f"The producers of {stage.name} are not parallel"
+            detail = f"They are computed outside its parallel loop, on one of {cores} cores."
+        elif any(loop.plan.kind is LoopKind.Parallel for loop in stage.loops):
             title = f"{stage.name} has too few tasks"
             detail = f"It has {format_count(tasks)} for {cores} cores, so some of them wait."
         else:
@@ -46,7 +49,8 @@ def too_few(evidence: Evidence) -> Iterator[Finding]:
 def _more_tasks(evidence: Evidence, stage: Stage) -> Iterator[Fix]:
     wanted = _TASKS_PER_CORE * evidence.machine.cores
     parallel = {it.plan.axis: it for it in stage.own_loops if it.plan.kind is LoopKind.Parallel}
-    for split in stage.plan.steps:
+    is_short = stage.hottest.speedup(evidence.machine.cores) < _LEAST_USE * evidence.machine.cores
+    for split in stage.plan.steps if is_short else ():
         if isinstance(split, AxisSplit) and (loop := parallel.get(split.outer)):
             for directive, index, var, factor in stage.factors():
                 # The last task may be nearly empty.

@@ -10,7 +10,7 @@ from halide_nb.cost.core import gather_seconds
 from halide_nb.cost.footprints import Access
 from halide_nb.cost.hints.edits import Fix
 from halide_nb.cost.hints.evidence import Evidence, Finding, NestLoop, Stage, power_of_two_below
-from halide_nb.cost.notes import format_count
+from halide_nb.cost.quantities import format_count
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Expr, Field, Load, Var, named_var, shape
 from halide_nb.ir.kinds import LoopKind
@@ -37,7 +37,13 @@ def scalar_loops(evidence: Evidence) -> Iterator[Finding]:
         detail = f"It stores one value at a time, and a vector holds {natural}."
         if not loops:
             detail += " Its loops are too short for one: compute it in a loop further out."
-        fixes = [_vectorize(evidence, stage, loop, natural) for loop in loops]
+        # A vector needs larger regions of the Funcs that are computed inside it.
+        promised = [it for it in evidence.stages.values() if evidence.has_promised_region(it.array)]
+        fixes = [
+            _vectorize(evidence, stage, loop, natural)
+            for loop in loops
+            if not any(loop in it.outer_loops for it in promised)
+        ]
         title = f"{stage.name} is not vectorized"
         yield Finding("scalar", title, detail, stage.hottest, stage.array, stage.seconds, fixes)
 
