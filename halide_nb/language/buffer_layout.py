@@ -137,7 +137,7 @@ def allocator(type_: IrType, sides: Sequence[Side], zeroed: bool) -> Callable[[]
         except (MemoryError, ValueError, OverflowError):
             reason = f"There is no memory for a Buffer of {shape}: {math.ceil(size / 2**30)} GiB."
             raise HalideError(reason) from None
-        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # `.ctypes` is far slower
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `.ctypes` is slower
         return np.ndarray(shape, dtype, memory, -address % ALIGNMENT + offset, strides)
 
     return make

@@ -15,6 +15,7 @@ from halide_nb.ir.ops import Op
 from halide_nb.language import nodes
 from halide_nb.language.caller import BadValueError
 from halide_nb.language.expr import Expr, ExprLike, Tuple, is_tuple, node_of, nodes_of, wrap
+from halide_nb.language.func_ref import FuncRef
 from halide_nb.language.nodes import Node
 from halide_nb.language.types import Type, public_type, value_type
 
@@ -139,6 +140,15 @@ def _select_chain(args: Sequence[Node]) -> Expr:
     return wrap(result)
 
 
+class _ChosenCall(Expr):
+    """Halide makes a select among calls of Funcs a tuple of one, so its programs take `[0]`."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: int) -> Expr:
+        return [wrap(self._node)][index]
+
+
 @user_facing
 def select(*args: Any) -> Any:
     """`select(condition, a, b)` is `a` where the condition holds and `b` elsewhere.
@@ -149,7 +159,8 @@ def select(*args: Any) -> Any:
     if len(args) < 3 or len(args) % 2 == 0:
         raise BadValueError("select takes pairs of a condition and a value, then a last value.")
     if not is_tuple(args[-1]):
-        return _select_chain([node_of(arg) for arg in args])
+        chosen = _select_chain([node_of(arg) for arg in args])
+        return _ChosenCall(chosen) if isinstance(args[-1], FuncRef) else chosen
     rows = [nodes_of(arg) for arg in args]
     for index in range(0, len(args) - 1, 2):
         if len(rows[index]) == 1:

@@ -162,9 +162,17 @@ def specialised(hl):
     return *first, f.realize([9])
 
 
+def select_among_calls(hl):
+    x, (f, g) = hl.Var("x"), hl.funcs("f g")
+    f[x] = x * x
+    g[x] = hl.select(x > 1, f[x], f[x + 5])[0] + 1
+    return g.realize([4])
+
+
 @pytest.mark.parametrize(
     "program",
     [
+        select_among_calls,
         implicit_variables,
         lambdas,
         updates_of_an_undefined_func,
