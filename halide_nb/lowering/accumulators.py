@@ -21,15 +21,14 @@ _MOST_ACCUMULATORS = 32
 
 
 def promote_accumulators(body: st.Body, options: Options) -> st.Body:
-    # LLVM promotes the elements of a small allocation itself, if their indices are constants.
-    local = {stmt.buffer for stmt in st.walk(body) if isinstance(stmt, st.Allocate)}
+    local = _left_to_llvm(body)
 
     def promote(stmt: st.Stmt) -> st.Body:
         if not (isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial):
             return (stmt,)
         for store in stmt.body:
             if isinstance(store, st.Store) and stmt.var not in store.coordinates[0].free:
-                if store.buffer in local and not store.coordinates[0].free:
+                if store.buffer in local:
                     continue
                 if indices := _fixed_indices(stmt, store.buffer):
                     local.update(
@@ -39,6 +38,17 @@ def promote_accumulators(body: st.Body, options: Options) -> st.Body:
         return (stmt,)
 
     return st.transform(body, promote)
+
+
+def _left_to_llvm(body: st.Body) -> set[Buffer]:
+    """LLVM keeps an allocation in registers itself, if every index into it is a constant."""
+    statements = list(st.walk(body))
+    local = {stmt.buffer for stmt in statements if isinstance(stmt, st.Allocate)}
+    exprs = [expr for stmt in statements for expr in stmt.exprs()]
+    nodes = postorder(exprs, enter=lambda node: not local.isdisjoint(node.free))
+    accesses = [(n.buffer, n.args[0]) for n in nodes if isinstance(n, Load | MaskedLoad)]
+    accesses += [(it.buffer, it.coordinates[0]) for it in statements if isinstance(it, st.Store)]
+    return local - {buffer for buffer, index in accesses if index.free}
 
 
 def _base(index: Expr) -> Expr | None:

@@ -147,6 +147,17 @@ def test_a_reduction_accumulates_in_a_register():
     assert "allocate accumulator[8]" in stmt(f, [src])
 
 
+def test_a_tile_accumulates_in_registers_although_its_consumer_loops_over_it():
+    src, total, f, r = image(2), hl.Func("total"), hl.Func("f"), hl.RDom([(0, 20)])
+    total[x] += src[x, r]
+    f[x] = total[x]
+    f.split(x, x, c, 16)
+    total.compute_at(f, x).update().reorder(x, r.x).vectorize(x, 8).unroll(x)
+    data = DATA[:320].reshape(20, 16)
+    assert_array_equal(call(f, src, data, 16), data.sum(axis=0))
+    assert "allocate accumulator[8]" in stmt(f, [src])
+
+
 def test_an_inline_reduction_is_vectorized_with_its_consumer():
     src, f, r = image(), hl.Func("f"), hl.RDom([(0, 5)])
     f[x] = hl.sum(src[x + r])
