@@ -39,10 +39,9 @@ function versionRow(number: number, session: Session) {
   const { host } = session;
   const name = element("input", { placeholder: "name", "aria-label": `Name of version ${number}` });
   name.readOnly = !host.kernel;
-  name.addEventListener(
-    "change",
-    () => void host.kernel!("name", { version: number, name: name.value }),
-  );
+  const rename = () => void host.kernel?.("name", { version: number, name: name.value });
+  name.addEventListener("change", rename);
+  name.addEventListener("keydown", ({ key }) => key === "Enter" && rename());
   const restore = async () => session.edit(textOf(await host.fetch<Source>(number, "schedule")));
   const bar = element("span", { class: "hnb-bar" });
   const show = button(bar, () => session.pick(number), { "aria-label": `Show version ${number}` });

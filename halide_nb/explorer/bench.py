@@ -18,7 +18,7 @@ from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
 
-_TIMED = frozenset({"run", "time", "race", "profile", "predict"})  # predict may probe the machine
+_TIMED = frozenset({"run", "time", "race", "profile", "load"})  # load may probe the machine
 _HEARD = frozenset({"compile", "run"})  # the others only print the same again
 
 
@@ -50,7 +50,7 @@ class Session:
 
     def call(self, method: str, *arguments: object) -> Any:
         """The result of a method of `worker.Worker`."""
-        activity = "running" if method in _TIMED else "compiling"
+        activity = "running" if method in _TIMED - {"load"} else "compiling"
         if self.cancel and self.cancel.is_set():
             raise CancelledError
         try:

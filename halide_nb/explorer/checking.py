@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
 from halide_nb.explorer.problem import Outputs, Problem
 from halide_nb.explorer.process import WorkerProcess
 from halide_nb.explorer.version import Check
@@ -27,6 +29,7 @@ class Reference:
         self._problem = problem
         self._tolerance = tolerance_for(problem.algorithm)
         self._expected: Future[Outputs] = Future()
+        self._passed: Outputs = ()
         self._is_cancelled = False
         self._process = WorkerProcess()
         _evaluators.add(self._process)
@@ -53,18 +56,29 @@ class Reference:
 
     def _judge(self, outputs: Outputs) -> Check:
         try:
-            pairs = zip(self._expected.result(), outputs, strict=True)
+            expected = self._expected.result()
             with _comparing:
-                for name, pair in zip(self._problem.output_names(), pairs, strict=True):
-                    if fault := compare(*pair, self._tolerance, name):
-                        return Check("failed", fault)
+                fault = self._fault(expected, outputs)
         except TimeoutError:
             return Check("unchecked", f"The reference evaluator needs over {_TIME_LIMIT} s.")
         except Exception as error:
             reason = "the explorer was closed." if self._is_cancelled else error
             return Check("unchecked", f"The reference evaluator gave no result: {reason}")
+        if fault:
+            return Check("failed", fault)
         nearness = "within rounding error" if self._tolerance.error else "exactly"
         return Check("passed", f"The output matches the reference evaluator's, {nearness}.")
+
+    def _fault(self, expected: Outputs, outputs: Outputs) -> str | None:
+        """Most edits change no value, and equality is far quicker to test than nearness."""
+        same = map(np.array_equal, (it.array for it in self._passed), (it.array for it in outputs))
+        if self._passed and all(same):
+            return None
+        for name, want, got in zip(self._problem.output_names(), expected, outputs, strict=True):
+            if fault := compare(want, got, self._tolerance, name):
+                return fault
+        self._passed = outputs
+        return None
 
 
 @contextmanager

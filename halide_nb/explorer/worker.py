@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 
 from halide_nb.cost.hints import Script, find_hints
+from halide_nb.cost.machine import host_machine
 from halide_nb.cost.model import predict
 from halide_nb.cost.profile import Profile, profile
 from halide_nb.cost.roofline import Roofline, roofline
@@ -55,6 +56,7 @@ class Worker:
 
     def load(self, problem: Problem) -> None:
         self._problem, self._arguments, self._kept = problem, Arguments(problem), {}
+        host_machine()  # it is measured once and kept, so that must happen while all is quiet
 
     def compile(self, cell: Cell) -> Build:
         start, algorithm = time.perf_counter(), self._problem.algorithm

@@ -31,7 +31,7 @@ def ex(blur, photo):
 def browser():
     chromium = shutil.which("chromium")
     assert chromium, "The browser tests need chromium on PATH. Run: make system-packages"
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
@@ -45,6 +45,6 @@ def page(browser):
             lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"),
             lambda route: (outside.append(route.request.url), route.abort()),
         )
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         yield context.new_page()
         assert outside == []

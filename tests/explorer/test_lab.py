@@ -98,7 +98,7 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
 
     # Export asks before it replaces a file.
     cell.get_by_label("File to export to").fill("sharpen.py")
-    cell.get_by_role("button", name="Export").click()
+    page.keyboard.press("Enter")
     expect(cell.locator(".hnb-export output")).to_have_text("sharpen.py exists.")
     assert "77" not in (folder / "sharpen.py").read_text()
     cell.get_by_role("button", name="Replace").click()

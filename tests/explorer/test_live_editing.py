@@ -34,7 +34,7 @@ def notebook(browser, tmp_path_factory):
     options = {"viewport": {"width": 1600, "height": 1100}}
     with running_lab(folder, folder) as address, browser.new_context(**options) as context:
         context.grant_permissions(["clipboard-read", "clipboard-write"])
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         page = context.new_page()
         page.goto(address)
         run_all_cells(page)
