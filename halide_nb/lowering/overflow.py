@@ -1,4 +1,4 @@
-"""Check that the products in coordinates, and the sums with a Param, fit in an int32.
+"""Check that the steps in working out a coordinate fit in an int32.
 
     f[x] = src[min(x * x * p, 50)]    =>    assert x * x and x * x * p fit, for every x
 
@@ -47,12 +47,16 @@ def check_overflow(context: Context, needed: Footprint) -> list[Stmt]:
 def _risks(stage: Stage, parameters: frozenset[Var]) -> list[Expr]:
     stencils = (*stage.reads.values(), *stage.writes.values())
     coordinates = (base for stencil in stencils for offsets in stencil for base in offsets)
+    nodes = postorder(coordinates, enter=_passes_overflow_on)
+    # Alone, a sum goes into an address in 64 bits. As an operand it may be a vector of int32s.
+    operands = {arg for node in nodes if type(node) is Apply for arg in node.args}
     return [
         node
-        for node in postorder(coordinates, enter=_passes_overflow_on)
+        for node in nodes
         if (type(node) is Apply and node.op in _PRODUCTS)
         or (type(node) is Linear and max(map(abs, node.coefficients)) > _LARGE_SCALE)
         or (type(node) is Linear and not parameters.isdisjoint(node.args))
+        or (type(node) is Linear and node in operands)
     ]
 
 

@@ -258,7 +258,10 @@ def _is_number(node: Expr) -> bool:
 
 
 def _without_nan(node: Expr, args: tuple[Expr, ...]) -> Expr:
-    """A NaN would make a coordinate that is within no bounds, so keep to the function's domain."""
-    if type(node) is Apply and node.op in (Op.SQRT, Op.LOG):
+    """A NaN would make a coordinate that is within no bounds, so make few and pass none on."""
+    op = node.op if type(node) is Apply and node.type.is_float else None
+    if op in (Op.SQRT, Op.LOG):
         args = (s.maximum(args[0], const(node.type, 0)),)
+    elif op in (Op.MIN, Op.MAX) and args[0].newest < args[1].newest:
+        args = args[::-1]  # a NaN gives the second operand, which should be the limit
     return s.resimplify(node, args)

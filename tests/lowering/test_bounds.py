@@ -197,6 +197,17 @@ def test_a_coordinate_that_overflows_is_an_error(coordinate):
         run(f.vectorize(x, 8), 64)
 
 
+def test_a_coordinate_that_overflows_only_far_from_the_origin():
+    f = hl.lambda_func(x, hl.lambda_func(x, x).compute_root()[x * 2 / 3]).vectorize(x, 8)
+    out = hl.Buffer(hl.Int(32), [64])
+    out.set_min([2**30 - 64])
+    f.realize(out)
+    assert_array_equal(out, np.arange(2**30 - 64, 2**30) * 2 // 3)
+    out.set_min([2**30 - 20])
+    with pytest.raises(hl.HalideError, match="may overflow an int32"):
+        f.realize(out)
+
+
 def test_a_hash_may_overflow():
     f = hl.lambda_func(x, image(hl, TABLE, "table")[(x * x * 1103515245 + 12345) % 64])
     expected = TABLE[(np.arange(64) ** 2 * 1103515245 + 12345) % 64]
@@ -215,6 +226,12 @@ def test_values_that_overflow_move_no_access_out_of_bounds():
 def test_the_root_of_a_negative_coordinate_stays_in_bounds():
     f = hl.lambda_func(x, image(hl, TABLE, "table")[hl.i32(hl.sqrt(x - 3.0))])
     assert_array_equal(run(f, 30)[3:], TABLE[np.sqrt(np.arange(27)).astype(int)])
+
+
+def test_zero_over_zero_stays_within_limits_that_are_params():
+    zero, nine = hl.Param(hl.Float(32), "zero", 0), hl.Param(hl.Float(32), "nine", 9)
+    at = hl.i32(hl.max(zero, hl.min(nine, (x - 3) / zero)))
+    assert set(run(hl.lambda_func(x, image(hl, TABLE, "table")[at]), 8)) == {TABLE[0], TABLE[9]}
 
 
 def test_a_parallel_loop_may_start_below_the_least_int32():
