@@ -11,7 +11,7 @@ BOTH = "a.compute_root(); b.compute_root(); "
 def without_made_up_names(text):
     """Each side names unnamed loops, RVars and repeated Funcs in its own way."""
     text = re.sub(r"\.(v\d+|r\d+|\w+_(lane|copy|task))\b", ".unnamed", text)
-    text = re.sub(r"_2|_intm", "", text)
+    text = re.sub(r"_\d+|_intm", "", text)
     return re.sub(r"\br\.[xy]\b", "r", text).replace("y.:", "y:").strip()
 
 
