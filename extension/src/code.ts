@@ -153,7 +153,7 @@ export class CodeView {
         [last.end, last.count] = [index, last.count + 1];
       } else groups.push({ start: index, end: index, count: 1, loop });
     }
-    groups.sort((a, b) => b.count ** 2 / b.loop - a.count ** 2 / a.loop);
+    groups.sort((a, b) => b.count / (b.loop + GROUP_GAP) - a.count / (a.loop + GROUP_GAP));
     return groups.map((group) => group.start);
   }
 

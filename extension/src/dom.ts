@@ -37,6 +37,15 @@ export function button(
   return node;
 }
 
+/** Inside a notebook, Enter in a field does not submit it. */
+export function onEnter(field: HTMLInputElement, submit: () => void): void {
+  field.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    submit();
+  });
+}
+
 /** Marks the one button of a group that is in effect. */
 export function press(buttons: HTMLElement[], index: number): void {
   buttons.forEach((each, i) => each.setAttribute("aria-pressed", String(i === index)));

@@ -1,6 +1,6 @@
 /** The export button and its file name. An existing file is replaced only on a second press. */
 
-import { element } from "./dom";
+import { element, onEnter } from "./dom";
 import type { Exported, Kernel } from "./protocol";
 import type { Session } from "./session";
 
@@ -28,6 +28,7 @@ export function exportForm(kernel: Kernel, session: Session): HTMLElement {
   }
 
   path.addEventListener("input", () => report());
+  onEnter(path, () => form.requestSubmit());
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     kernel("export", { version: session.version, path: path.value, replace }).then(

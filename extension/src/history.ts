@@ -1,7 +1,7 @@
 /** Every version as a bar, to be named, shown, compared with or restored. */
 
 import { textOf } from "./code";
-import { button, element, fill } from "./dom";
+import { button, element, fill, onEnter } from "./dom";
 import type { Source, Summary } from "./protocol";
 import type { Contents, Frame, Session } from "./session";
 
@@ -41,7 +41,7 @@ function versionRow(number: number, session: Session) {
   name.readOnly = !host.kernel;
   const rename = () => void host.kernel?.("name", { version: number, name: name.value });
   name.addEventListener("change", rename);
-  name.addEventListener("keydown", ({ key }) => key === "Enter" && rename());
+  onEnter(name, rename);
   const restore = async () => session.edit(textOf(await host.fetch<Source>(number, "schedule")));
   const bar = element("span", { class: "hnb-bar" });
   const show = button(bar, () => session.pick(number), { "aria-label": `Show version ${number}` });

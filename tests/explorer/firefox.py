@@ -9,8 +9,11 @@ import websocket
 
 @contextlib.contextmanager
 def firefox(profile):
+    # With no name to look up, Firefox cannot call home.
+    (profile / "user.js").write_text('user_pref("network.dns.disabled", true);')
     command = ["firefox-esr", "--headless", "--profile", profile, "--remote-debugging-port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
         try:
             address = next(line for line in process.stderr if "ws://" in line).split()[-1]
             socket = websocket.create_connection(f"{address}/session", 90, suppress_origin=True)

@@ -56,7 +56,7 @@ class Widget:
     def open(self, title):
         self.opened.append(title)
         toggles = self.root.get_by_role("group", name="Panes")
-        toggles.get_by_role("button", name=re.compile(f"^{title}")).click()
+        toggles.get_by_role("button", name=re.compile(f"^{title}")).press("Enter")
         return self.pane(title)
 
     def type(self, text):

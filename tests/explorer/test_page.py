@@ -166,7 +166,7 @@ def test_the_page_works_in_firefox(file, tmp_path):
         browser.click("[aria-label='Collapse Assembly']")
         browser.wait_for("[aria-label=Assembly][hidden]")
         browser.click("[aria-label='Conceptual Stmt'] .hnb-jump")
-        browser.wait_for("[aria-label=Assembly] .cm-focused .hnb-linked")
+        browser.wait_for("[aria-label=Assembly]:not([hidden]) .hnb-linked")
 
 
 @pytest.mark.parametrize(

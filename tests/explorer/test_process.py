@@ -45,6 +45,7 @@ def test_a_crash_costs_only_that_version(ex):
 
 
 def test_ctrl_c_cancels_a_schedule(ex):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     with pytest.raises(KeyboardInterrupt):
         ex.schedule(f"import os\nos.kill({os.getpid()}, {signal.SIGINT:d})\nwhile True: pass")
 
