@@ -37,6 +37,13 @@ def root(stages):
     return out, [src]
 
 
+def by_row(stages):
+    src, inner, out = chain(stages, reach=1)
+    for f in inner:
+        f.compute_at(out, y).vectorize(x, 8)
+    return out, [src]
+
+
 def sliding(stages):
     src, inner, out = chain(stages, reach=1)
     for f in inner:
@@ -74,7 +81,7 @@ def main():
     early, late = peak_mebibytes_after(range(half)), peak_mebibytes_after(range(half, RECOMPILES))
     print(f"peak memory: {early:.0f} MiB after {half} recompiles, {late:.0f} after {RECOMPILES}")
     print(f"{'seconds':<12}" + "".join(f"{size:>8}" for size in SIZES))
-    for build in (inlined, root, sliding, shared_dag):
+    for build in (inlined, root, by_row, sliding, shared_dag):
         times = "".join(f"{compile_seconds(build, size):>8.2f}" for size in SIZES)
         print(f"{build.__name__:<12}{times}", flush=True)
 

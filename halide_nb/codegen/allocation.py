@@ -30,7 +30,8 @@ class Allocations:
         self._values, self._builder = values, values.builder
         self._stack_bytes = 0
         self._on_stack: dict[tuple[Buffer, int], Value] = {}
-        # Holds each block from the heap while it is live, so that a failure can free it.
+        # Holds each block from the heap while it is live, so that a failure can free it. They
+        # are volatile, or else each would need a phi with an operand for every way to fail.
         self._owners: dict[Buffer, Value] = {}
 
     def allocate(self, stmt: st.Allocate) -> None:
@@ -89,10 +90,10 @@ class Allocations:
         builder = self._builder
         if buffer not in self._owners:
             self._owners[buffer] = builder.alloca("ptr")
-            builder.allocas.append(f"  store ptr null, ptr {self._owners[buffer]}")
+            builder.allocas.append(f"  store volatile ptr null, ptr {self._owners[buffer]}")
         malloc = self._values.module.declare("halide_malloc", "ptr", "ptr, i64")
         pointer = builder.here(f"call ptr {malloc}(ptr %context, i64 {size})")
-        builder.do(f"store ptr {pointer}, ptr {self._owners[buffer]}")
+        builder.do(f"store volatile ptr {pointer}, ptr {self._owners[buffer]}")
         succeeded = builder.here(f"icmp ne ptr {pointer}, null")
         self._require(succeeded, st.ErrorCode.OUT_OF_MEMORY, "Out of memory.")
         return pointer
@@ -101,7 +102,7 @@ class Allocations:
         is_large = self._values.math(I64).binary("icmp sgt", size, _LARGEST_ON_STACK)
         with self._builder.when(is_large):
             self._heap(buffer, size)
-        block = self._builder.here(f"load ptr, ptr {self._owners[buffer]}")
+        block = self._builder.here(f"load volatile ptr, ptr {self._owners[buffer]}")
         return self._values.math(HANDLE).select(
             is_large, block, self._stack(buffer, _LARGEST_ON_STACK)
         )
@@ -109,9 +110,9 @@ class Allocations:
     def free(self, buffer: Buffer) -> None:
         if owner := self._owners.get(buffer):
             free = self._values.module.declare("halide_free", "void", "ptr, ptr")
-            block = self._builder.here(f"load ptr, ptr {owner}")
+            block = self._builder.here(f"load volatile ptr, ptr {owner}")
             self._builder.do(f"call void {free}(ptr %context, ptr {block})")
-            self._builder.do(f"store ptr null, ptr {owner}")
+            self._builder.do(f"store volatile ptr null, ptr {owner}")
 
     def free_all(self) -> None:
         for buffer in self._owners:

@@ -230,8 +230,8 @@ def test_the_root_of_a_negative_coordinate_stays_in_bounds():
 
 def test_zero_over_zero_stays_within_limits_that_are_params():
     zero, nine = hl.Param(hl.Float(32), "zero", 0), hl.Param(hl.Float(32), "nine", 9)
-    at = hl.i32(hl.max(zero, hl.min(nine, (x - 3) / zero)))
-    assert set(run(hl.lambda_func(x, image(hl, TABLE, "table")[at]), 8)) == {TABLE[0], TABLE[9]}
+    at = hl.i32(hl.max(zero, hl.min(nine, (x - 3) / (x - 3.0))))
+    assert set(run(hl.lambda_func(x, image(hl, TABLE, "table")[at]), 8)) == {TABLE[1], TABLE[9]}
 
 
 def test_a_parallel_loop_may_start_below_the_least_int32():

@@ -43,6 +43,17 @@ def test_a_nan_never_moves_an_access_out_of_bounds():
     assert_array_equal(result.reshape(4, 4)[:, 1:], [[19, 10, 19]] * 4)
 
 
+@pytest.mark.parametrize("bad", [0.0, np.nan])
+def test_a_parameter_that_makes_a_coordinate_a_nan_is_an_error(bad):
+    step, src, f = hl.Param(hl.Float(32), "step"), hl.ImageParam(hl.Int(32), 1), hl.Func("f")
+    f[x] = src[hl.i32(hl.clamp(x / step, 0.0, 1e6))]
+    resample, output = f.compile_to_callable([step, src]), np.zeros(6, np.int32)
+    resample(2.0, np.arange(3, dtype=np.int32), output)
+    assert_array_equal(output, [0, 0, 1, 1, 2, 2])
+    with pytest.raises(hl.HalideError, match="comes from a NaN or an infinity"):
+        resample(bad, np.arange(3, dtype=np.int32), output)
+
+
 def test_a_split_factor_must_be_positive():
     factor, f = hl.Param(hl.Int(32), "factor", 0), hl.Func("f")
     f[x] = x
