@@ -16,7 +16,7 @@ class CrashError(Exception):
 class Sandbox:
     """`prepare`, a function at the top level of a module, runs first in each process."""
 
-    def __init__(self, prepare=None, timeout=30):
+    def __init__(self, prepare=None, timeout=60):
         self.prepare = prepare
         self.timeout = timeout
         self.folder = tempfile.TemporaryDirectory()

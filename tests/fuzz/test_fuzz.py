@@ -15,7 +15,7 @@ from halide_nb.program import schedule
 from tests.fuzz import bugs
 from tests.fuzz.campaign import Campaign, draw
 from tests.fuzz.case import render
-from tests.fuzz.check import declare
+from tests.fuzz.check import Outcome, declare
 from tests.fuzz.sandbox import CrashError, Sandbox
 from tests.fuzz.shrink import shrink
 
@@ -61,7 +61,7 @@ def test_a_planted_bug_is_found(bug, campaign):
     with Campaign(prepare=bug) as faulty:
         reports = (faulty.run([seed], shrinks=0) for seed in range(200))
         ((failure,),) = next(report for report in reports if report.failed).failed.values()
-    assert campaign.check_program(failure.program()).kind == "agreed"
+    assert campaign.check_program(failure.program()) == Outcome("agreed"), failure.seed
 
 
 def test_shrinking_leaves_only_what_matters():
