@@ -53,6 +53,7 @@ def test_a_wheel_works_outside_the_checkout_without_node_or_a_compiler(tmp_path,
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("JUPYTER_PATH", f"{sys.prefix}/share/jupyter")
     monkeypatch.chdir(tmp_path)
 
