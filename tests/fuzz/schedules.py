@@ -175,7 +175,8 @@ class _Schedule:
                 self.uses[name].append(path)
         if self.extra(0.02):
             kind = self.rng.choice(["trace_loads()", "trace_stores()", "trace_realizations()"])
-            self.lines.append(f"{func.name}.{kind}")
+            if len(self.case.funcs) <= 2:  # a longer chain may recompute millions of events
+                self.lines.append(f"{func.name}.{kind}")
         self.done.append(func)
 
     def place(self, func, shared):
