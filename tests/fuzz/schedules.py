@@ -175,7 +175,8 @@ class _Schedule:
                 self.uses[name].append(path)
         if self.extra(0.02):
             kind = self.rng.choice(["trace_loads()", "trace_stores()", "trace_realizations()"])
-            if len(self.case.funcs) <= 2:  # a longer chain may recompute millions of events
+            # What is recomputed inside other loops may make millions of events.
+            if len(self.case.funcs) <= 2 and not func.site:
                 self.lines.append(f"{func.name}.{kind}")
         self.done.append(func)
 
