@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -95,8 +96,8 @@ class Runnable:
     _requirements: tuple[Requirement, ...] = ()
     _trace: TraceCallback | None = None
 
-    def _outputs(self) -> list[FuncRecord]:
-        raise NotImplementedError
+    @abstractmethod
+    def _outputs(self) -> list[FuncRecord]: ...
 
     def _snapshot(self, target: Target, arguments: Iterable[Record] = ()) -> Snapshot:
         return Snapshot(self._outputs(), target, arguments, self._requirements)

@@ -217,7 +217,10 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
     def output_buffers(self) -> list[OutputImageParam]:
         """The buffers that this Func fills as an output, one for each element, of one shape."""
         dimensions = self.dimensions()
-        return [output_param_for(self._record, type_._type, dimensions) for type_ in self.types()]
+        return [
+            output_param_for(self._record, type_._type, dimensions, component)
+            for component, type_ in enumerate(self.types())
+        ]
 
     def output_buffer(self) -> OutputImageParam:
         """The buffer that this Func fills as an output, to read or constrain its shape."""

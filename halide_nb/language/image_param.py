@@ -104,6 +104,7 @@ class OutputImageParam:
     """The buffer of an input or an output, whose shape is known only at run time."""
 
     _parts: tuple[ArrayRecord, IrType, int] | None = None
+    _component = 0
 
     def _defined(self) -> tuple[ArrayRecord, IrType, int]:
         if self._parts is None:
@@ -168,7 +169,11 @@ class OutputImageParam:
 
     def host_alignment(self) -> int:
         """The number of bytes that its address must be a multiple of."""
-        given = [each.bytes for _, each in self._record.directives if isinstance(each, AlignHost)]
+        given = [
+            each.bytes
+            for _, each in self._record.directives
+            if isinstance(each, AlignHost) and each.component == self._component
+        ]
         return given[-1] if given else self.type().bytes()
 
     def set_host_alignment(self, bytes: int) -> Self:
@@ -178,7 +183,9 @@ class OutputImageParam:
             raise HalideError(
                 f"The alignment of {self.name()} must be a power of two, not {count}."
             )
-        self._record.note(AlignHost(count, func=self._record.array, source=user_line()))
+        self._record.note(
+            AlignHost(count, self._component, func=self._record.array, source=user_line())
+        )
         return self
 
     def set_estimates(self, estimates: Sequence[RangeLike]) -> Self:
@@ -211,9 +218,11 @@ class OutputImageParam:
         return f"<{kind} {self.name()!r} of type {self.type()}, {self.dimensions()} dimensions>"
 
 
-def output_param_for(record: ArrayRecord, type_: IrType, dimensions: int) -> OutputImageParam:
+def output_param_for(
+    record: ArrayRecord, type_: IrType, dimensions: int, component: int = 0
+) -> OutputImageParam:
     param = OutputImageParam()
-    param._parts = record, type_, dimensions
+    param._parts, param._component = (record, type_, dimensions), component
     return param
 
 

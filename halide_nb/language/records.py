@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -155,8 +156,8 @@ class ArrayRecord(Record):
         self.derived[record] = directive
         return record
 
-    def _draft_made_by(self, directive: Wrap | RFactor) -> FuncDraft:
-        raise NotImplementedError
+    @abstractmethod
+    def _draft_made_by(self, directive: Wrap | RFactor) -> FuncDraft: ...
 
 
 class ImageRecord(ArrayRecord):

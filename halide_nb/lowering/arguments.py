@@ -161,7 +161,8 @@ def check_constraints(context: Context) -> list[Stmt]:
                 *(f"{_title(argument)} has a {field.name.lower()} of ", actual),
                 *(f" in dimension {dimension}, but is constrained to ", assumed, "."),
             )
-        if alignment := context.plan.host_alignments.get(argument.array):
+        component = context.symbols.buffers[argument.array].index(argument.data)
+        if alignment := context.plan.host_alignments.get((argument.array, component)):
             is_aligned = s.eq(s.mod(_address(argument), alignment), 0)
             message = f"{_title(argument)} is not aligned to {alignment} bytes."
             body += check(origin, is_aligned, ErrorCode.UNALIGNED_HOST, message)

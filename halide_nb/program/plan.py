@@ -154,6 +154,6 @@ class Plan:
     names: Mapping[Array | Param, str]  # unique identifiers, the same on every build
     requirements: tuple[Requirement, ...] = ()
     constraints: Mapping[Shape, Expr] = field(default_factory=dict)  # with the default strides of 1
-    host_alignments: Mapping[Array, int] = field(default_factory=dict)
+    host_alignments: Mapping[tuple[Array, int], int] = field(default_factory=dict)  # by component
     param_limits: Mapping[Param, directives.LimitParam] = field(default_factory=dict)
     traces: Mapping[Array, directives.Trace] = field(default_factory=dict)

@@ -283,6 +283,7 @@ class Constrain(FuncDirective):
 @dataclass(frozen=True)
 class AlignHost(FuncDirective):
     bytes: int
+    component: int = 0  # of a Tuple output
 
 
 @dataclass(frozen=True)

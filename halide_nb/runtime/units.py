@@ -41,7 +41,8 @@ class _Shared:
         return str(emit(self.lowered, self._target))
 
     def compile(self) -> MachineCode:
-        effort = Effort.QUICK if self._is_entry else Effort.FULL
+        # Nobody times the checking mode, and its assertions are slow to optimise.
+        effort = Effort.QUICK if self._is_entry or self._options.checks_accesses else Effort.FULL
         return compile_module(self.llvm_text(), self._target, effort)
 
 

@@ -54,6 +54,17 @@ def test_a_parameter_that_makes_a_coordinate_a_nan_is_an_error(bad):
         resample(bad, np.arange(3, dtype=np.int32), output)
 
 
+def test_an_alignment_holds_for_its_own_component_of_a_tuple():
+    f = hl.Func("f")
+    f[x] = (hl.u8(x), hl.u8(x))
+    f.output_buffers()[1].set_host_alignment(4)
+    fill, memory = f.compile_to_callable([]), np.zeros(4, np.uint32).view(np.uint8)
+    fill(memory[1:5], memory[8:12])
+    assert_array_equal(memory[1:5], memory[8:12])
+    with pytest.raises(hl.HalideError, match=r"f\.1 is not aligned to 4 bytes"):
+        fill(memory[8:12], memory[1:5])
+
+
 def test_a_split_factor_must_be_positive():
     factor, f = hl.Param(hl.Int(32), "factor", 0), hl.Func("f")
     f[x] = x

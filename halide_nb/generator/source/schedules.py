@@ -124,9 +124,10 @@ class ScheduleWriter:
                 self._call(subject, method("specialize_fail", message))
             case d.Constrain():
                 self._constrain(directive)
-            case d.AlignHost(alignment):
+            case d.AlignHost(alignment, component):
                 self._call(
-                    self._scope.buffer(directive.func), method("set_host_alignment", alignment)
+                    self._scope.buffer(directive.func, component),
+                    method("set_host_alignment", alignment),
                 )
             case d.StreamLoads() | d.StreamStores() if self._is_portable:
                 self._statements.append(s.Guarded(subject, *self._calls.methods(directive)))

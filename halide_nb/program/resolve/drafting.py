@@ -29,7 +29,7 @@ class Program:
         # What each variant of each stage of a Func reads, once `ordering` has found it needed.
         self.reads: dict[Array, list[dict[Array, None]]] = {}
         self.params = dict.fromkeys(algorithm.params)
-        self.host_alignments: dict[Array, int] = {}
+        self.host_alignments: dict[tuple[Array, int], int] = {}
         self.param_limits: dict[Param, d.LimitParam] = {}
         self.traces: dict[Array, d.Trace] = {}
         # The dimensions of each buffer that is passed in.
@@ -104,7 +104,7 @@ class Program:
             return False
         name = self.names[it.func]
         if isinstance(it, d.AlignHost):
-            self.host_alignments[it.func] = it.bytes
+            self.host_alignments[it.func, it.component] = it.bytes
             return True
         if not 0 <= it.dimension < self.buffers[it.func]:
             raise refusal(f"{name} has no dimension {it.dimension}.", it.source)
