@@ -115,9 +115,12 @@ class Axes:
             prefers_guard = longest < (int_value(factor) or 0) or bool(
                 exact and not sources[step.old].isdisjoint(exact)
             )
-            self._steps.append(_Cut(step, factor, _choose_tail(step, span, factor, prefers_guard)))
+            tail = _choose_tail(step, span, factor, prefers_guard)
+            self._steps.append(_Cut(step, factor, tail))
             self.spans[step.inner] = Span(ZERO, offset(factor, -1))
-            if longest <= (int_value(factor) or 0):
+            # With no tail to clip it, one whole iteration would claim points of an empty region.
+            may_overreach = tail is Tail.NONE and s.le(low, high) is not TRUE
+            if longest <= (int_value(factor) or 0) and not may_overreach:
                 self.spans[step.outer] = Span(ZERO, ZERO)
                 guards.append(s.le(low, high))
             else:

@@ -68,7 +68,7 @@ def cast(type_, value):
             template = f"hl.saturating_cast({halide_type(type_)}, {{}})"
             return term(template, type_, value, bound=min(value.bound, full(type_)))
     elif type_ in FLOAT_LIMITS and value.bound > full(type_) // 8:
-        if wraps(value.type):
+        if wraps(value.type) and value.type != "bool":
             modulus = min(101, full(type_) // 16 - 1)
             value = Term(f"{{}} % {modulus}", value.type, modulus, (value,))
         value = tame(value, full(type_) // 16)

@@ -65,6 +65,15 @@ def test_an_alignment_holds_for_its_own_component_of_a_tuple():
         fill(memory[8:12], memory[1:5])
 
 
+def test_a_split_of_an_empty_output_touches_nothing_of_it():
+    full, empty = hl.Func("full"), hl.Func("empty")
+    full[x], empty[x] = x, x
+    empty.bound_extent(x, 0).split(x, x, y, 2)
+    outputs = np.zeros(3, np.int32), np.zeros(0, np.int32)
+    hl.Pipeline([full, empty]).compile_to_callable([])(*outputs)
+    assert_array_equal(outputs[0], [0, 1, 2])
+
+
 def test_a_split_factor_must_be_positive():
     factor, f = hl.Param(hl.Int(32), "factor", 0), hl.Func("f")
     f[x] = x
