@@ -283,7 +283,15 @@ def _square_root(node: Apply, a: Interval) -> Interval:
 def _converted(node: Apply, a: Interval) -> Interval:
     source, type_ = node.args[0].type, node.type
     is_truncated = source.is_float and type_.is_integer
-    if is_truncated or (source.never_wraps and type_.never_wraps and source.bits > type_.bits):
+    is_narrowed = source.never_wraps and type_.never_wraps and source.bits > type_.bits
+    if is_narrowed and node.traits & READS_MEMORY:
+        # Only coordinates are checked for overflow. Data that does not fit wraps to anything.
+        if a.min is None or a.max is None:
+            return UNBOUNDED
+        low, high = const(source, type_.lowest), const(source, type_.highest)
+        fits = s.and_(s.le(low, a.min), s.le(a.max, high))
+        a = Interval(s.select(fits, a.min, low), s.select(fits, a.max, high))
+    elif is_truncated or is_narrowed:
         # An end that does not fit would wrap, although the values within it may all fit.
         wide = F64 if is_truncated else source
         highest = min(type_.highest, math.nextafter(type_.highest + 1, 0))

@@ -8,7 +8,6 @@ from halide_nb.algebra.linear import int_value
 from halide_nb.codegen import memory
 from halide_nb.codegen.builder import Value
 from halide_nb.codegen.effects import fill_struct, message_call
-from halide_nb.codegen.llvm_types import abi_code
 from halide_nb.codegen.values import Values
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Buffer, text
@@ -19,7 +18,7 @@ _LARGEST_ON_STACK = 1 << 14
 _LARGEST_ASKED_ON_STACK = 1 << 16
 _STACK_BUDGET = 1 << 17  # for one function
 _BUFFER = "{i64, ptr, ptr, i64, i32, i32, ptr, ptr}"  # halide_buffer_t
-_HOST, _DIM = 2, 6
+_HOST, _FLAGS, _TYPE, _DIMENSIONS, _DIM = range(2, 7)
 _FIELDS = 4  # a halide_dimension_t has a min, an extent, a stride and flags
 
 
@@ -124,6 +123,13 @@ def _field(values: Values, descriptor: Value, index: int) -> Value:
     return values.builder.here(f"load ptr, ptr {place}")
 
 
+def inspect(values: Values, stmt: st.Inspect) -> None:
+    builder, descriptor = values.builder, values.exact(stmt.descriptor)
+    for index, var in zip((_FLAGS, _TYPE, _DIMENSIONS), stmt.defines(), strict=True):
+        place = builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
+        values.define(var, builder.here(f"load i{var.type.bits}, ptr {place}"))
+
+
 def unpack(values: Values, stmt: st.Unpack) -> None:
     builder, descriptor = values.builder, values.exact(stmt.descriptor)
     values.define(stmt.data, _field(values, descriptor, _HOST))
@@ -152,7 +158,7 @@ def pack(values: Values, stmt: st.Pack) -> None:
         fill_struct(values, layout, fields, _field(values, values.exact(stmt.descriptor), _DIM))
         return
     host = memory.address(values, stmt.data, stmt.start) if stmt.data and stmt.start else "null"
-    header = ["i64 0", "ptr null", f"ptr {host}", "i64 0", f"i32 {abi_code(stmt.element)}"]
+    header = ["i64 0", "ptr null", f"ptr {host}", "i64 0", f"i32 {stmt.element.abi_code}"]
     shape = [
         f"i32 {len(stmt.dimensions)}",
         f"ptr {fill_struct(values, layout, fields)}",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from halide_nb.codegen import memory
 from halide_nb.codegen.builder import Value
-from halide_nb.codegen.llvm_types import abi_code, in_memory, type_name
+from halide_nb.codegen.llvm_types import in_memory, type_name
 from halide_nb.ir.expr import Apply, Expr, ExternCall, Text
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import ErrorCode
@@ -148,7 +148,7 @@ def _trace(values: Values, node: Apply) -> Value:
         f"ptr {datum if has_value else 'null'}",
         f"ptr {where}",
         values.typed(tag) if has_tag else "ptr null",
-        f"i32 {abi_code(value.type)}",
+        f"i32 {value.type.abi_code}",
         *map(values.typed, (event, parent, component)),
         f"i32 {len(coordinates) * lanes}",
     )

@@ -6,7 +6,7 @@ variables through a closure.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from halide_nb.algebra.simplify import le
@@ -20,7 +20,6 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Var
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.types import I32, I64, U8
-from halide_nb.target import Target
 
 NEST, ENTRY = "nest", "pipeline"
 """The symbols that the two kinds of module define."""
@@ -30,9 +29,11 @@ def nest_symbol(index: int) -> str:
     return f"nest_{index}"
 
 
-def emit_nest(nest: st.Procedure, target: Target) -> Module:
-    """`i32 nest(ptr context, parameters...)`"""
-    function = _Function(Module(target), NEST, st.number_statements(nest.body))
+def emit_nest(
+    module: Module, symbol: str, nest: st.Procedure, lines: Mapping[st.Stmt, int]
+) -> None:
+    """`i32 symbol(ptr context, parameters...)`. Each statement's debug line is from `lines`."""
+    function = _Function(module, symbol, lines)
     names = [Value(f"%p{index}") for index in range(len(nest.parameters))]
     for var, name in zip(nest.parameters, names, strict=True):
         function.values.define(var, name)
@@ -40,12 +41,17 @@ def emit_nest(nest: st.Procedure, target: Target) -> Module:
     function.finish(
         [f"{held_name(v.type)} {n}" for v, n in zip(nest.parameters, names, strict=True)]
     )
-    return function.module
 
 
-def emit_entry(entry: st.Procedure, target: Target) -> Module:
-    """`i32 pipeline(ptr context, ptr argv)`, where each of argv points to a scalar or a buffer."""
-    function = _Function(Module(target), ENTRY, st.number_statements(entry.body))
+def emit_entry(
+    module: Module,
+    symbol: str,
+    entry: st.Procedure,
+    lines: Mapping[st.Stmt, int],
+    nest_symbols: Callable[[int], str] = nest_symbol,
+) -> None:
+    """`i32 symbol(ptr context, ptr argv)`, where each of argv points to a scalar or a buffer."""
+    function = _Function(module, symbol, lines, nest_symbols)
     values, here = function.values, function.builder.here
     for index, var in enumerate(entry.parameters):
         value = here(f"load ptr, ptr {here(f'getelementptr ptr, ptr %argv, i64 {index}')}")
@@ -58,7 +64,6 @@ def emit_entry(entry: st.Procedure, target: Target) -> Module:
         )
     function.body(entry.body)
     function.finish(["ptr %argv"])
-    return function.module
 
 
 def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
@@ -75,8 +80,14 @@ def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
 
 
 class _Function:
-    def __init__(self, module: Module, name: str, numbers: dict[st.Stmt, int]) -> None:
-        self.module, self._numbers = module, numbers
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        lines: Mapping[st.Stmt, int],
+        nest_symbols: Callable[[int], str] = nest_symbol,
+    ) -> None:
+        self.module, self._lines, self._nest_symbols = module, lines, nest_symbols
         self.builder = builder = Builder(name)
         self.values = Values(module, builder, self._fail_unless)
         self._allocations = allocation.Allocations(self.values)
@@ -133,7 +144,7 @@ class _Function:
 
     def body(self, body: st.Body) -> None:
         for stmt in body:
-            self.builder.location = self.module.location(self._subprogram, self._numbers[stmt])
+            self.builder.location = self.module.location(self._subprogram, self._lines[stmt])
             self.values.start_statement()
             self._statement(stmt)
 
@@ -163,6 +174,8 @@ class _Function:
                 self._allocations.allocate(stmt)
             case st.Free():
                 self._allocations.free(stmt.buffer)
+            case st.Inspect():
+                allocation.inspect(values, stmt)
             case st.Unpack():
                 allocation.unpack(values, stmt)
             case st.Pack():
@@ -171,7 +184,7 @@ class _Function:
                 memory.prefetch(values, memory.address(values, stmt.buffer, *stmt.coordinates))
             case st.CallNest():
                 arguments = [(held_name(arg.type), values.held(arg)) for arg in stmt.arguments]
-                self._call(nest_symbol(stmt.index), arguments)
+                self._call(self._nest_symbols(stmt.index), arguments)
             case st.Fork():
                 self._fork(stmt)
             case st.Exclusive():
@@ -283,7 +296,8 @@ class _Function:
         semaphores: Sequence[Buffer] = (),
     ) -> str:
         unit = self.builder.name.partition(".")[0]
-        task = _Function(self.module, f"{unit}.task{next(self.module.task_numbers)}", self._numbers)
+        name = f"{unit}.task{next(self.module.task_numbers)}"
+        task = _Function(self.module, name, self._lines, self._nest_symbols)
         here = task.builder.here
         for position, var in enumerate(captured):
             place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")

@@ -47,8 +47,3 @@ def literal(node: Const) -> str:
 def splat(type_: Type, scalar: object) -> str:
     """A constant in every lane."""
     return str(scalar) if type_.lanes == 1 else f"splat ({type_name(type_.with_lanes(1))} {scalar})"
-
-
-def abi_code(type_: Type) -> int:
-    """A halide_type_t, as a little-endian int32."""
-    return type_.code | type_.bits << 8 | type_.lanes << 16

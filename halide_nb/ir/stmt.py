@@ -5,7 +5,7 @@
          | Allocate(buffer, extents) | View(buffer, dimensions) | Free(buffer)
          | Assert(condition, message) | Return
          | Fork(first, second) | Exclusive(body)                      concurrency
-         | Unpack(descriptor) | Pack(descriptor, dimensions)          Halide's halide_buffer_t
+         | Inspect(descriptor) | Unpack(descriptor) | Pack(...)       Halide's halide_buffer_t
          | Nest(body) | CallNest(index, arguments)                    units of compilation
 
 A body is a flat sequence, and what a statement defines is in scope to the end of it, as in C. So
@@ -34,16 +34,21 @@ class ErrorCode(IntEnum):
 
     GENERIC = -1
     BOUNDS_TOO_SMALL = -2
+    BAD_TYPE = -3
     OUT_OF_BOUNDS = -4
     ALLOCATION_TOO_LARGE = -5
     CONSTRAINT_VIOLATED = -8
     PARAM_TOO_SMALL = -9
     PARAM_TOO_LARGE = -10
     OUT_OF_MEMORY = -11
+    BUFFER_IS_NULL = -12
     UNALIGNED_HOST = -24
     FOLD_TOO_SMALL = -26
     REQUIREMENT_FAILED = -27
     SPECIALIZE_FAIL = -31
+    HOST_IS_NULL = -34
+    BAD_DIMENSIONS = -43
+    DEVICE_DIRTY = -44
     STORAGE_BOUND_TOO_SMALL = -45
     SPLIT_FACTOR_NOT_POSITIVE = -46
 
@@ -323,6 +328,22 @@ class View(Stmt):
     def map(self, expr: OnExpr, body: OnBody) -> Stmt:
         dimensions = tuple(d.map(expr) for d in self.dimensions)
         return View(self.origin, self.buffer, dimensions, expr(self.offset))
+
+
+@dataclass(frozen=True, eq=False)
+class Inspect(Stmt):
+    """Reads what a halide_buffer_t says of itself, for the checks that make `Unpack` safe."""
+
+    descriptor: Buffer
+    flags: Var  # uint64
+    type_code: Var  # a halide_type_t, as a uint32
+    dimensions: Var  # uint32
+
+    def defines(self) -> tuple[Var, ...]:
+        return (self.flags, self.type_code, self.dimensions)
+
+    def exprs(self) -> tuple[Expr, ...]:
+        return (self.descriptor,)
 
 
 @dataclass(frozen=True, eq=False)

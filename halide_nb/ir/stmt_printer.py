@@ -224,6 +224,8 @@ class _Printer:
                 return f"allocate {name(stmt.buffer)}[{size}] of {stmt.buffer.element}{place}"
             case st.View():
                 return f"view {name(stmt.buffer)} as [{dimensions(stmt.dimensions)}]"
+            case st.Inspect():
+                return f"let {show(*stmt.defines())} = inspect({name(stmt.descriptor)})"
             case st.Unpack():
                 return f"let {show(stmt.data, *stmt.fields)} = unpack({name(stmt.descriptor)})"
             case st.Pack():

@@ -37,6 +37,11 @@ class Type:
             self.lowest = -(1 << (bits - 1)) if self.is_signed else 0
             self.highest = self.lowest + (1 << bits) - 1
 
+    @property
+    def abi_code(self) -> int:
+        """A halide_type_t, as a little-endian int32."""
+        return self.code | self.bits << 8 | self.lanes << 16
+
     def with_lanes(self, lanes: int) -> Type:
         return make_type(self.code, self.bits, lanes)
 

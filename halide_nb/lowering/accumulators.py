@@ -4,7 +4,6 @@ for k: f[i] = f[i] + g[k]    =>    sum = f[i]; for k: sum = sum + g[k]; f[i] = s
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import combinations
 
 from halide_nb.algebra import simplify as s
@@ -109,7 +108,7 @@ def _promote(
             st.Allocate(origin, slot, (const(I32, index.type.lanes),), MemoryType.Register),
             st.Store(origin, slot, at[index], load(buffer, (index,))),
         ]
-        after += [replace(example, coordinates=(index,), value=load(slot, at[index]))]
+        after += [st.Store(origin, buffer, (index,), load(slot, at[index]), example.mode)]
     (inner,) = st.transform((loop,), redirect)
     body = (*before, *again(inner), *after)
     runs = s.le(loop.min, loop.max)

@@ -7,10 +7,10 @@ from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, load
+from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, const, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
-from halide_nb.ir.stmt import Dimension, ErrorCode, Let, Pack, Return, Stmt, check
+from halide_nb.ir.stmt import Dimension, ErrorCode, Inspect, Let, Pack, Return, Stmt, check
 from halide_nb.ir.types import BOOL, I64, U32, U64
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint
@@ -19,8 +19,33 @@ from halide_nb.lowering.symbols import BufferArgument
 from halide_nb.program.plan import AxisSplit
 from halide_nb.target import TargetFeature
 
+_DEVICE_DIRTY = 2  # among halide_buffer_t's flags
 _INPUT_ADVICE = "\n  Give it a boundary condition, or compute less."
 _OUTPUT_ADVICE = "\n  If a split's factor is the cause, give it the tail strategy GuardWithIf."
+
+
+def check_descriptor(argument: BufferArgument) -> list[Stmt]:
+    """What must hold before a halide_buffer_t is unpacked. A call from Python checks it sooner."""
+    origin, title, element = Origin(argument.array), _title(argument), argument.data.element
+    name, rank = argument.data.name, len(argument.dimensions)
+    flags, code = Var(f"{name}.flags", U64), Var(f"{name}.type", U32)
+    dimensions = Var(f"{name}.dimensions", U32)
+    exists = s.ne(s.make(Op.REINTERPRET, U64, (argument.descriptor,)), 0)
+    is_right_type, is_right_rank = s.eq(code, element.abi_code), s.eq(dimensions, rank)
+    is_current = s.eq(s.make(Op.AND, U64, (flags, const(U64, _DEVICE_DIRTY))), 0)
+    stale = f"{title} is newer on a device, and the target has none. Copy it to the host first."
+    return [
+        *check(origin, exists, ErrorCode.BUFFER_IS_NULL, f"{title} is a null pointer."),
+        Inspect(origin, argument.descriptor, flags, code, dimensions),
+        *check(origin, is_right_type, ErrorCode.BAD_TYPE, f"{title} must hold {element}."),
+        *check(
+            origin,
+            is_right_rank,
+            ErrorCode.BAD_DIMENSIONS,
+            *(f"{title} has ", dimensions, f" dimensions, but must have {rank}."),
+        ),
+        *check(origin, is_current, ErrorCode.DEVICE_DIRTY, stale),
+    ]
 
 
 def check_scalars(context: Context) -> list[Stmt]:
@@ -112,10 +137,13 @@ def _title(argument: BufferArgument) -> str:
 
 
 def answer_query(context: Context, touched: Footprint) -> list[Stmt]:
-    if context.target.has_feature(TargetFeature.NoBoundsQuery):
-        return []
     arguments = context.symbols.arguments
     answers: list[Stmt] = []
+    if context.target.has_feature(TargetFeature.NoBoundsQuery):
+        for argument in arguments:
+            is_held, message = s.ne(_address(argument), 0), f"{_title(argument)} has no memory."
+            answers += check(Origin(argument.array), is_held, ErrorCode.HOST_IS_NULL, message)
+        return answers
     for argument in arguments:
         if argument.array in touched:
             origin, element = Origin(argument.array), argument.data.element

@@ -61,7 +61,7 @@ def _without_extents(view: View) -> View:
     return replace(view, dimensions=tuple(dimensions))
 
 
-def build_entry(context: Context) -> Procedure:
+def build_entry(context: Context, checks_descriptors: bool) -> Procedure:
     symbols, names, sites = context.symbols, _Names(), SiteBuilder(context)
     outputs = {a.array: a.box for a in reversed(symbols.arguments) if a.is_output}
     regions = sites.root_regions(outputs)
@@ -78,10 +78,10 @@ def build_entry(context: Context) -> Procedure:
             views = [_without_extents(view) for view in views]
         piece.body = [Nest(Origin(production.arrays[0]), (*views, *piece.body))]
 
-    body: list[Stmt] = [
-        Unpack(Origin(a.array), a.descriptor, a.data, tuple(a.fields.values()))
-        for a in symbols.arguments
-    ]
+    body: list[Stmt] = []
+    for it in symbols.arguments:
+        body += arguments.check_descriptor(it) if checks_descriptors else []
+        body.append(Unpack(Origin(it.array), it.descriptor, it.data, tuple(it.fields.values())))
     if any(func.memoize for func in context.plan.stored):
         body.append(
             Let(

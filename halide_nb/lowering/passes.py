@@ -65,10 +65,15 @@ class Outline:
 
 
 def outline(
-    plan: Plan, signature: Sequence[Image | Param], target: Target, checking: bool
+    plan: Plan,
+    signature: Sequence[Image | Param],
+    target: Target,
+    checking: bool,
+    *,
+    checks_descriptors: bool = False,
 ) -> Outline:
     options = Options.of(target, checking)
-    conceptual = build_entry(Context(plan, signature, target, options))
+    conceptual = build_entry(Context(plan, signature, target, options), checks_descriptors)
     nests: list[st.Procedure] = []
 
     def split_out(body: st.Body) -> st.Body:

@@ -106,7 +106,7 @@ def _essentials(body: st.Body) -> st.Body:
     def keep(stmt: st.Stmt) -> st.Body:
         if isinstance(stmt, st.Nest):
             return stmt.body
-        is_plumbing = isinstance(stmt, st.Assert | st.View | st.Unpack | st.Return)
+        is_plumbing = isinstance(stmt, st.Assert | st.View | st.Inspect | st.Unpack | st.Return)
         is_answer = isinstance(stmt, st.Pack) and stmt.exists
         is_empty = isinstance(stmt, st.If) and not any(stmt.bodies())
         return () if is_plumbing or is_answer or is_empty else (stmt,)

@@ -6,12 +6,13 @@ from collections import OrderedDict
 from dataclasses import replace
 from functools import cached_property
 
-from halide_nb.codegen import functions
+from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
+from halide_nb.codegen.module import Module
 from halide_nb.ir.digest import digest
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Origin
-from halide_nb.ir.stmt import Procedure, transform, walk
+from halide_nb.ir.stmt import Procedure, number_statements, transform, walk
 from halide_nb.lowering.context import Options
 from halide_nb.lowering.passes import lower_entry, lower_nest
 from halide_nb.runtime import cache
@@ -37,8 +38,10 @@ class _Shared:
         return (lower_entry if self._is_entry else lower_nest)(self._procedure, self._options)
 
     def llvm_text(self) -> str:
-        emit = functions.emit_entry if self._is_entry else functions.emit_nest
-        return str(emit(self.lowered, self._target))
+        emit, symbol = (emit_entry, ENTRY) if self._is_entry else (emit_nest, NEST)
+        module = Module(self._target)
+        emit(module, symbol, self.lowered, number_statements(self.lowered.body))
+        return str(module)
 
     def compile(self) -> MachineCode:
         # Nobody times the checking mode, and its assertions are slow to optimise.

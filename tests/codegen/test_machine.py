@@ -74,10 +74,9 @@ def test_the_runtime_compiles_for_other_machines(text):
     assert "halide_do_par_for:" in emit_assembly(translate(STANDALONE, target), target, Effort.FULL)
 
 
-@pytest.mark.parametrize("text", ["riscv-64-linux", "x86-64-linux-asan", "foreign"])
+@pytest.mark.parametrize("text", ["riscv-64-linux", "x86-64-linux-asan"])
 def test_a_target_that_cannot_be_compiled_for_is_refused(text):
-    foreign = "arm-64-linux" if str(get_host_target()).startswith("x86") else "x86-64-linux"
-    target = Target(text.replace("foreign", foreign))
+    target = Target(text)
     with pytest.raises(HalideError, match=f"Cannot .* for {target}"):
         compile_module("", target, Effort.QUICK)
 

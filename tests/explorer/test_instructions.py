@@ -3,32 +3,17 @@
 import pytest
 
 import halide_nb as hl
-from halide_nb.codegen.functions import emit_entry, emit_nest
-from halide_nb.codegen.listing import assembly_lines
-from halide_nb.codegen.machine import Effort, emit_assembly
 from halide_nb.explorer.instructions import describe
 from halide_nb.ir import stmt as st
-from halide_nb.language.snapshot import snapshot
-from halide_nb.lowering.passes import lower_entry, lower_nest, outline
-from halide_nb.program.resolve import resolve
 from tests.compiling import PIPELINES, compiled, yardstick
 
 X86, ARM = hl.TargetArch.X86, hl.TargetArch.ARM
 
 
 def instructions_for(name, target):
-    algorithm, schedule = snapshot(yardstick(name).build(hl, 0)[0], target)
-    whole = outline(
-        resolve(algorithm, schedule), [*algorithm.images, *algorithm.params], target, False
-    )
-    modules = {
-        str(emit_nest(lower_nest(n, whole.options), target)): Effort.FULL for n in whole.nests
-    }
-    modules[str(emit_entry(lower_entry(whole.entry, whole.options), target))] = Effort.QUICK
-    for text, effort in modules.items():
-        for line, _ in assembly_lines(emit_assembly(text, target, effort), ""):
-            if line.startswith(" ") and not line.startswith("  ."):
-                yield line.split()[0]
+    for line in compiled(*yardstick(name).build(hl, 0), target).assembly.lines:
+        if line.text.startswith(" ") and not line.text.startswith("  ."):
+            yield line.text.split()[0]
 
 
 @pytest.mark.parametrize("name", PIPELINES)

@@ -80,3 +80,25 @@ def test_a_bound_fixes_the_extent_of_a_stage_that_a_later_one_reads():
     count.set(12)
     with pytest.raises(hl.HalideError, match="do not cover the required region, from 0 to 12"):
         out.realize([7])
+
+
+@pytest.mark.parametrize("largest", [None, 1 << 40])
+def test_data_that_wraps_as_it_narrows_can_reach_any_coordinate(largest):
+    data = np.array([1, 0xFFFFFFFE, 0x80000000, 2], np.uint32)
+    wide = hl.i64(hl.Buffer(data)[x])
+    table, out = hl.Func("table"), hl.Func("out")
+    table[x] = x * 10
+    narrowed = hl.i32(hl.i64(x) + 4 + (hl.min(wide, hl.i64(largest)) if largest else wide))
+    out[x] = table[hl.clamp(narrowed, 0, 8)]
+    table.compute_root()
+    assert_array_equal(out.realize([4]), [50, 30, 0, 80])
+
+
+def test_an_accumulator_forgets_the_loads_that_its_loop_streamed():
+    r, source, out = hl.RDom([(0, 5)]), hl.Func("source"), hl.Func("out")
+    source[x] = x
+    out[x] = 0
+    out[x] += source[x + r]
+    source.compute_at(out, r)
+    out.update().stream_loads([source])
+    assert_gives(out, [10, 15, 20])
