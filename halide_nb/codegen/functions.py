@@ -113,7 +113,8 @@ class _Function:
         builder.do(f"ret i32 {builder.here(f'load i32, ptr {self._status}')}")
         heading = (
             f"define {'internal ' * is_internal}i32 @{builder.name}"
-            f"({', '.join(['ptr %context', *parameters])}) nounwind !dbg {self._subprogram} {{"
+            f"({', '.join(['ptr %context', *parameters])}) "
+            f"{self.module.attributes(self._subprogram)} {{"
         )
         self.module.functions.append(
             "\n".join([heading, *builder.allocas, *builder.scopes[0].lines, "}"])
@@ -336,7 +337,7 @@ class _Function:
         self._call("halide_nb_fork", [("ptr", pointer) for pointer in (*tasks, closure)])
 
     def _exclusive(self, stmt: st.Exclusive) -> None:
-        builder, lock = self.builder, self.module.variable("lock", "internal global i32 0")
+        builder, lock = self.builder, self.module.variable("lock", "private global i32 0")
         wait, held = builder.fresh("wait"), builder.fresh("held")
         builder.jump_into(wait)
         was_locked = builder.here(f"atomicrmw xchg ptr {lock}, i32 1 acquire")

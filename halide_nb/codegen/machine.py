@@ -6,7 +6,7 @@ explorer shows is exactly the code that runs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import cache
@@ -61,12 +61,17 @@ def emit_assembly(llvm_text: str, target: Target, effort: Effort) -> str:
 
 @contextmanager
 def optimised(
-    llvm_text: str, target: Target, effort: Effort
+    llvm_text: str, target: Target, effort: Effort, linked: Iterable[str] = ()
 ) -> Iterator[tuple[llvm.TargetMachine, llvm.ModuleRef]]:
-    """A module that is ready for the code generator, which may run on it once."""
+    """A module that is ready for the code generator, which may run on it once.
+
+    The `linked` modules become part of it, but their size switches off no pass.
+    """
     machine = _target_machine(describe(target), effort)
     # A context never frees its constants and metadata, so each module gets its own.
     with llvm.create_context() as context, _parse(llvm_text, context) as module:
+        for text in linked:
+            module.link_in(_parse(text, context))
         if effort is Effort.FULL:
             _optimise(module, machine)
         longest = max(body.count("\n") for body in llvm_text.split("\ndefine "))

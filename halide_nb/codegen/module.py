@@ -1,8 +1,4 @@
-"""The parts of an LLVM module that its functions share: declarations, strings and debug lines.
-
-The debug line of an instruction is the number of its statement. It survives into the assembly as a
-`.loc` directive, and that is what links the two.
-"""
+"""The parts of an LLVM module that its functions share: declarations, strings and debug lines."""
 
 import itertools
 
@@ -11,6 +7,8 @@ from halide_nb.target import Target
 
 
 class Module:
+    """Its functions have no debug information."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.functions: list[str] = []
@@ -19,17 +17,12 @@ class Module:
         self._globals: dict[str, str] = {}
         self._strings: dict[str, str] = {}
         self._structs: dict[str, str] = {}
-        self._metadata = [
-            'distinct !DICompileUnit(language: DW_LANG_C, file: !1, producer: "halide_nb", '
-            "isOptimized: true, emissionKind: DebugDirectivesOnly)",
-            '!DIFile(filename: "stmt", directory: "")',
-            '!{i32 2, !"Debug Info Version", i32 3}',
-            "!DISubroutineType(types: !{})",
-        ]
+        self._metadata: list[str] = []
+        self._named_metadata: list[str] = []
 
     def declare(self, name: str, result: str, parameters: str) -> str:
         """The symbol of a function that is defined elsewhere."""
-        symbol = f"@{_quoted(name)}"
+        symbol = f"@{quoted(name)}"
         self.imports[name] = f"declare {result} {symbol}({parameters}) nounwind"
         return symbol
 
@@ -43,7 +36,7 @@ class Module:
 
     def string(self, text: str) -> str:
         if text not in self._strings:
-            size, body = len(text.encode()) + 1, _quoted(text + "\0")
+            size, body = len(text.encode()) + 1, quoted(text + "\0")
             definition = f"private unnamed_addr constant [{size} x i8] c{body}"
             self._strings[text] = self.variable(f"text{len(self._strings)}", definition)
         return self._strings[text]
@@ -53,13 +46,16 @@ class Module:
         return f"!{len(self._metadata) - 1}"
 
     def subprogram(self, name: str) -> str:
-        return self.metadata(
-            f'distinct !DISubprogram(name: "{name}", file: !1, type: !3, unit: !0, '
-            "spFlags: DISPFlagDefinition | DISPFlagOptimized)"
-        )
+        """What stands for a function in `attributes` and `location`."""
+        return ""
 
-    def location(self, subprogram: str, statement: int) -> str:
-        return ", !dbg " + self.metadata(f"!DILocation(line: {statement}, scope: {subprogram})")
+    def attributes(self, subprogram: str) -> str:
+        """What follows a function's parameters."""
+        return "nounwind uwtable"
+
+    def location(self, subprogram: str, line: int) -> str:
+        """What follows an instruction."""
+        return ""
 
     def __str__(self) -> str:
         return "\n".join(
@@ -69,13 +65,53 @@ class Module:
                 *self.functions,
                 *self._globals.values(),
                 *self.imports.values(),
-                "!llvm.dbg.cu = !{!0}",
-                "!llvm.module.flags = !{!2}",
+                *self._named_metadata,
                 *(f"!{number} = {node}" for number, node in enumerate(self._metadata)),
             )
         )
 
 
-def _quoted(text: str) -> str:
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in text.encode())
-    return f'"{"".join(plain)}"'
+class NumberedModule(Module):
+    """The debug line of an instruction is the number of its statement.
+
+    It survives into the assembly as a `.loc` directive, and that is what links the two.
+    """
+
+    _emission = "DebugDirectivesOnly"
+
+    def __init__(self, target: Target, file: str = "stmt", folder: str = "") -> None:
+        super().__init__(target)
+        self._file = self.metadata(
+            f"!DIFile(filename: {quoted(file)}, directory: {quoted(folder)})"
+        )
+        self._unit = self.metadata(
+            f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, "
+            f'producer: "halide_nb", isOptimized: true, emissionKind: {self._emission})'
+        )
+        self._signature = self.metadata("!DISubroutineType(types: !{})")
+        version = self.metadata('!{i32 2, !"Debug Info Version", i32 3}')
+        self._named_metadata += [
+            f"!llvm.dbg.cu = !{{{self._unit}}}",
+            f"!llvm.module.flags = !{{{version}}}",
+        ]
+
+    def subprogram(self, name: str, line: int = 0) -> str:
+        return self.metadata(
+            f"distinct !DISubprogram(name: {quoted(name)}, file: {self._file}, line: {line}, "
+            f"scopeLine: {line}, type: {self._signature}, unit: {self._unit}, "
+            "spFlags: DISPFlagDefinition | DISPFlagOptimized)"
+        )
+
+    def attributes(self, subprogram: str) -> str:
+        return f"nounwind !dbg {subprogram}"
+
+    def location(self, subprogram: str, line: int) -> str:
+        return ", !dbg " + self.metadata(f"!DILocation(line: {line}, scope: {subprogram})")
+
+
+_ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
+
+
+def quoted(text: str | bytes) -> str:
+    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    return f'"{data.decode("latin-1").translate(_ESCAPES)}"'

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from halide_nb.aot.files import write_atomically
 from halide_nb.errors import HalideError
 from halide_nb.generator.base import Generated, Generator
 from halide_nb.generator.context import GeneratorContext
-from halide_nb.generator.files import write_atomically
 from halide_nb.generator.registry import choose, registered
 from halide_nb.language.snapshot import identity_of, snapshot
 from halide_nb.target import Target

@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from halide_nb.aot.files import write_atomically
 from halide_nb.errors import HalideError
 from halide_nb.generator.base import RESERVED_NAMES
-from halide_nb.generator.files import write_atomically
 from halide_nb.generator.source import python_file
 from halide_nb.generator.source.generators import generator_source
 from halide_nb.ir.expr import Array, Param

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
-from halide_nb.codegen.module import Module
+from halide_nb.codegen.module import NumberedModule
 from halide_nb.ir.digest import digest
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Origin
@@ -39,7 +39,7 @@ class _Shared:
 
     def llvm_text(self) -> str:
         emit, symbol = (emit_entry, ENTRY) if self._is_entry else (emit_nest, NEST)
-        module = Module(self._target)
+        module = NumberedModule(self._target)
         emit(module, symbol, self.lowered, number_statements(self.lowered.body))
         return str(module)
 

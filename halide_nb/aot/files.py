@@ -1,4 +1,4 @@
-"""Writes files so that a reader sees the old text or the new, and never a part of either."""
+"""Writes files so that a reader sees the old contents or the new, and never a part of either."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from pathlib import Path
 from halide_nb.errors import HalideError
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, contents: str | bytes) -> None:
     """Replace the file, or the one that it links to, keeping its permissions."""
     destination = path.resolve()
     draft = destination.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         try:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
             if destination.exists():
                 shutil.copymode(destination, draft)
             draft.replace(destination)
