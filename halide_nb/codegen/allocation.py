@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
-from halide_nb.algebra.linear import int_value
 from halide_nb.codegen import memory
 from halide_nb.codegen.builder import Value
 from halide_nb.codegen.effects import fill_struct, message_call
+from halide_nb.codegen.storage import LARGEST_ON_STACK, OUT_OF_MEMORY, StackFrame, size_limit
 from halide_nb.codegen.values import Values
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Buffer, text
-from halide_nb.ir.kinds import MemoryType
 from halide_nb.ir.types import F64, HANDLE, I32, I64
 
-_LARGEST_ON_STACK = 1 << 14
-_LARGEST_ASKED_ON_STACK = 1 << 16
-_STACK_BUDGET = 1 << 17  # for one function
 _BUFFER = "{i64, ptr, ptr, i64, i32, i32, ptr, ptr}"  # halide_buffer_t
 _HOST, _FLAGS, _TYPE, _DIMENSIONS, _DIM = range(2, 7)
 _FIELDS = 4  # a halide_dimension_t has a min, an extent, a stride and flags
@@ -27,7 +21,7 @@ class Allocations:
 
     def __init__(self, values: Values) -> None:
         self._values, self._builder = values, values.builder
-        self._stack_bytes = 0
+        self._frame = StackFrame()
         self._on_stack: dict[tuple[Buffer, int], Value] = {}
         # Holds each block from the heap while it is live, so that a failure can free it. They
         # are volatile, or else each would need a phi with an operand for every way to fail.
@@ -35,18 +29,12 @@ class Allocations:
 
     def allocate(self, stmt: st.Allocate) -> None:
         values, buffer = self._values, stmt.buffer
-        extents = [int_value(extent) for extent in stmt.extents]
-        known = [max(extent, 0) for extent in extents if extent is not None]
-        fixed = math.prod(known) * buffer.element.bytes
-        is_asked = stmt.memory in (MemoryType.Stack, MemoryType.Register)
-        limit = _LARGEST_ASKED_ON_STACK if is_asked else _LARGEST_ON_STACK
-        has_room = self._stack_bytes < _STACK_BUDGET
-        fits = fixed <= limit and (has_room or fixed <= 256)
-        if None not in extents and fits and stmt.memory is not MemoryType.Heap:
+        if (fixed := self._frame.fixed_size(stmt)) is not None:
             pointer, size = self._stack(buffer, fixed), Value(str(fixed))
         else:
             size = self._checked_size(stmt)
-            pointer = (self._stack_or_heap if is_asked and has_room else self._heap)(buffer, size)
+            place = self._stack_or_heap if self._frame.takes_if_small(stmt) else self._heap
+            pointer = place(buffer, size)
         if stmt.fill is not None:
             operands = f"ptr {pointer}, i8 {stmt.fill}, i64 {size}, i1 false"
             self._builder.do(f"call void @llvm.memset.p0.i64({operands})")
@@ -55,13 +43,12 @@ class Allocations:
 
     def _stack(self, buffer: Buffer, size: int) -> Value:
         if (buffer, size) not in self._on_stack:
-            self._stack_bytes += size
-            alignment = min(64, 1 << max(size - 1, 7).bit_length())
+            alignment = self._frame.reserve(buffer, size)
             self._on_stack[buffer, size] = self._builder.alloca(f"[{max(size, 1)} x i8]", alignment)
         return self._on_stack[buffer, size]
 
     def _checked_size(self, stmt: st.Allocate) -> Value:
-        values, limit = self._values, self._values.module.target.maximum_buffer_size()
+        values, (limit, reason) = self._values, size_limit(self._values.module.target)
         whole, real = values.math(I64), values.math(F64)
         # The estimate in floating point cannot overflow.
         size, estimate = (
@@ -72,12 +59,7 @@ class Allocations:
             count = whole.intrinsic("smax", values.held(extent), whole.constant(0))
             size = whole.binary("mul", size, count)
             estimate = real.binary("fmul", estimate, whole.convert("sitofp", count, F64))
-        reason = (
-            "A Func needs more than 2 GiB of storage, which needs the target feature large_buffers."
-        )
-        if values.module.target.has_large_buffers():
-            reason = "A Func needs more storage than can be addressed."
-        fits = real.binary("fcmp ole", estimate, real.constant(min(limit, 1 << 60)))
+        fits = real.binary("fcmp ole", estimate, real.constant(limit))
         self._require(fits, st.ErrorCode.ALLOCATION_TOO_LARGE, reason)
         return size
 
@@ -94,16 +76,16 @@ class Allocations:
         pointer = builder.here(f"call ptr {malloc}(ptr %context, i64 {size})")
         builder.do(f"store volatile ptr {pointer}, ptr {self._owners[buffer]}")
         succeeded = builder.here(f"icmp ne ptr {pointer}, null")
-        self._require(succeeded, st.ErrorCode.OUT_OF_MEMORY, "Out of memory.")
+        self._require(succeeded, st.ErrorCode.OUT_OF_MEMORY, OUT_OF_MEMORY)
         return pointer
 
     def _stack_or_heap(self, buffer: Buffer, size: Value) -> Value:
-        is_large = self._values.math(I64).binary("icmp sgt", size, _LARGEST_ON_STACK)
+        is_large = self._values.math(I64).binary("icmp sgt", size, LARGEST_ON_STACK)
         with self._builder.when(is_large):
             self._heap(buffer, size)
         block = self._builder.here(f"load volatile ptr, ptr {self._owners[buffer]}")
         return self._values.math(HANDLE).select(
-            is_large, block, self._stack(buffer, _LARGEST_ON_STACK)
+            is_large, block, self._stack(buffer, LARGEST_ON_STACK)
         )
 
     def free(self, buffer: Buffer) -> None:

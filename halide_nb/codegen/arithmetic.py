@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from halide_nb.algebra.linear import int_value
-from halide_nb.algebra.ranges import is_nonnegative, range_of
+from halide_nb.algebra.ranges import range_of
 from halide_nb.codegen.builder import Builder, Value
 from halide_nb.codegen.llvm_types import literal, splat, suffix, type_name
-from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, const
+from halide_nb.codegen.total import TotalArithmetic, truncated_type
+from halide_nb.ir.expr import READS_MEMORY, Apply, const
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import BOOL, F32, HANDLE, I32, Type
+from halide_nb.ir.types import BOOL, HANDLE, Type
 
 _INTEGER = {
     Op.ADD: "add",
@@ -64,13 +62,7 @@ def _family(type_: Type) -> int:
     return 2 if type_.is_float else 0 if type_.is_signed else 1
 
 
-def uniform_value(expr: Expr) -> int | None:
-    """The integer in every lane, if it is a constant."""
-    is_broadcast = type(expr) is Apply and expr.op is Op.BROADCAST
-    return int_value(expr.args[0] if is_broadcast else expr)
-
-
-class Arithmetic:
+class Arithmetic(TotalArithmetic[Value]):
     """Operations on operands of one type."""
 
     def __init__(self, builder: Builder, type_: Type) -> None:
@@ -87,6 +79,9 @@ class Arithmetic:
     def intrinsic(self, name: str, *args: Value, flag: str = "") -> Value:
         listed = ", ".join([f"{self._name} {arg.name}" for arg in args]) + flag
         return self._pure(f"call {self._name} @llvm.{name}.{suffix(self._type)}({listed})", *args)
+
+    def magnitude(self, a: Value) -> Value:
+        return self.intrinsic("abs", a, flag=", i1 false")
 
     def select(self, condition: Value, a: Value, b: Value, *, is_uniform: bool = False) -> Value:
         mask = "i1" if is_uniform else type_name(BOOL.with_lanes(self._type.lanes))
@@ -124,9 +119,9 @@ class Arithmetic:
             case Op.ABS if not type_.is_signed:
                 return args[0]
             case Op.DIV | Op.MOD:
-                return self._divide(node, *args)
+                return self.divide(node, *args)
             case Op.SHIFT_LEFT | Op.SHIFT_RIGHT:
-                return self._shift(node, *args)
+                return self.shift(node, *args)
             case Op.CAST:
                 return self._cast(node, args[0])
             case Op.REINTERPRET:
@@ -140,55 +135,6 @@ class Arithmetic:
         start = {"fadd": f"{scalar} -0.0, ", "fmul": f"{scalar} 1.0, "}.get(name, "")
         call = f"@llvm.vector.reduce.{name}.{suffix(self._type)}({start}{self._name} {vector})"
         return self._pure(f"call {'reassoc ' * bool(start)}{scalar} {call}", vector)
-
-    def _divide(self, node: Apply, a: Value, b: Value) -> Value:
-        """Euclidean, and zero for a divisor of zero."""
-        dividend, divisor = node.args
-        is_quotient, is_signed = node.op is Op.DIV, self._type.is_signed
-        known = uniform_value(divisor) or 0
-        if known > 0 and known & (known - 1) == 0:
-            if not is_quotient:
-                return self.binary("and", a, known - 1)
-            return self.binary("ashr" if is_signed else "lshr", a, known.bit_length() - 1)
-        magnitude = b
-        if is_signed and not is_nonnegative(divisor):
-            magnitude = self.intrinsic("abs", b, flag=", i1 false")
-        # Even a divisor known to be positive where it is used may be zero where it is hoisted to.
-        safe = magnitude if known > 0 else self.intrinsic("umax", magnitude, self.constant(1))
-        if is_signed and not is_nonnegative(dividend):
-            # Flooring a negative number is flooring its complement, complemented.
-            sign = self.binary("ashr", a, self._type.bits - 1)
-            floor = self.binary("xor", self.binary("udiv", self.binary("xor", a, sign), safe), sign)
-        else:
-            floor = self.binary("udiv", a, safe)
-        if not is_quotient:
-            return self.binary("sub", a, self.binary("mul", floor, safe))
-        if magnitude is not b:
-            negated = self.binary("sub", self.constant(0), floor)
-            floor = self.select(self.binary("icmp slt", b, 0), negated, floor)
-        if range_of(divisor)[0] > 0:
-            return floor
-        return self.select(self.binary("icmp eq", b, 0), self.constant(0), floor)
-
-    def _shift(self, node: Apply, a: Value, amount: Value) -> Value:
-        bits, right = self._type.bits, "ashr" if self._type.is_signed else "lshr"
-        forward, backward = ("shl", right) if node.op is Op.SHIFT_LEFT else (right, "shl")
-        low, high = range_of(node.args[1])
-        if 0 <= low <= high < bits:
-            return self.binary(forward, a, amount)
-
-        def by_any(instruction: str, distance: Value) -> Value:
-            shifted = self.binary(
-                instruction, a, self.intrinsic("umin", distance, self.constant(bits - 1))
-            )
-            if instruction == "ashr":
-                return shifted
-            return self.select(self.binary("icmp ult", distance, bits), shifted, self.constant(0))
-
-        if low >= 0:
-            return by_any(forward, amount)
-        opposite = by_any(backward, self.binary("sub", self.constant(0), amount))
-        return self.select(self.binary("icmp slt", amount, 0), opposite, by_any(forward, amount))
 
     def _cast(self, node: Apply, a: Value) -> Value:
         source, to = self._type, node.type
@@ -210,14 +156,9 @@ class Arithmetic:
 
     def _truncate(self, node: Apply, a: Value) -> Value:
         """Out of range, a value read from memory gives some integer, and a coordinate saturates."""
-        to = node.type if node.type.bits >= 32 else I32.with_lanes(node.type.lanes)
+        to = truncated_type(node.type)
         if not node.traits & READS_MEMORY:
-            scalar = np.float32 if self._type.bits == F32.bits else np.float64
-            highest = float(np.nextafter(scalar(to.highest + 1), scalar(0)))
-            for order, limit in (("fcmp ogt", to.lowest), ("fcmp olt", highest)):
-                a = self.select(
-                    self.binary(order, a, self.constant(limit)), a, self.constant(limit)
-                )
+            a = self.saturate(a, to)
         whole = self.convert("fptosi" if to.is_signed else "fptoui", a, to)
         whole = self._pure(f"freeze {type_name(to)} {whole}", whole)
         return (

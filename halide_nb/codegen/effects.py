@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from halide_nb.codegen import memory
 from halide_nb.codegen.builder import Value
 from halide_nb.codegen.llvm_types import in_memory, type_name
+from halide_nb.codegen.messages import message_bytes, printf_pattern
 from halide_nb.ir.expr import Apply, Expr, ExternCall, Text
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import ErrorCode
@@ -21,7 +22,6 @@ OPS = frozenset({Op.ADDRESS_OF, Op.FORMAT, Op.PRINT, Op.REQUIRE, Op.TRACE, Op.TR
 Fail = Callable[[Value, object, str | None], None]
 """Unless a condition holds: make a call, if there is one, and return a status."""
 
-_LONGEST_NUMBER = 24
 _TRACE_EVENT = "{ptr, ptr, ptr, ptr, i32, i32, i32, i32, i32}"
 
 
@@ -49,7 +49,7 @@ def message_call(values: Values, function: str, parts: Sequence[Expr]) -> str:
 
 
 def _format(values: Values, parts: Sequence[Expr]) -> Value:
-    size = sum(len(p.value.encode()) if type(p) is Text else _LONGEST_NUMBER for p in parts) + 1
+    size = message_bytes(parts)
     text = values.builder.alloca(f"[{size} x i8]")
     symbol = values.module.declare("snprintf", "i32", "ptr, i64, ptr, ...")
     arguments = f"ptr {text}, i64 {size}, {_printf_arguments(values, parts)}"
@@ -58,36 +58,29 @@ def _format(values: Values, parts: Sequence[Expr]) -> Value:
 
 
 def _printf_arguments(values: Values, parts: Sequence[Expr]) -> str:
-    pattern, arguments = "", []
-    for part in parts:
-        if type(part) is Text:
-            pattern += part.value.replace("%", "%%")
-        else:
-            specifier, argument = _formatted(values, part)
-            pattern += specifier
-            arguments.append(argument)
-    return ", ".join([f"ptr {values.module.string(pattern)}", *arguments])
+    pattern, rest = printf_pattern(parts)
+    return ", ".join(
+        [f"ptr {values.module.string(pattern)}", *(_promoted(values, p) for p in rest)]
+    )
 
 
-def _formatted(values: Values, part: Expr) -> tuple[str, str]:
+def _promoted(values: Values, part: Expr) -> str:
     type_, math = part.type, values.math(part.type)
-    if type_ is HANDLE:
-        return "%p", values.typed(part)
+    if type_ in (HANDLE, F64):
+        return values.typed(part)
     if type_.is_bool:
         yes, no = (Value(values.module.string(word)) for word in ("true", "false"))
-        return "%s", f"ptr {values.math(HANDLE).select(values.exact(part), yes, no)}"
-    if type_ is F64:
-        return "%e", values.typed(part)
+        return f"ptr {values.math(HANDLE).select(values.exact(part), yes, no)}"
     if type_ is BF16:
         bits = values.math(U32).binary("shl", math.convert("zext", values.exact(part), U32), 16)
         single = values.math(U32).convert("bitcast", bits, F32)
-        return "%f", f"double {values.math(F32).convert('fpext', single, F64)}"
+        return f"double {values.math(F32).convert('fpext', single, F64)}"
     if type_.is_float:
-        return "%f", f"double {math.convert('fpext', values.exact(part), F64)}"
+        return f"double {math.convert('fpext', values.exact(part), F64)}"
     value = values.held(part)
     if type_.bits < 64 and not type_.never_wraps:
         value = math.convert("sext" if type_.is_signed else "zext", value, I64)
-    return "%lld" if type_.is_signed else "%llu", f"i64 {value}"
+    return f"i64 {value}"
 
 
 def _parameter(type_: Type) -> str:

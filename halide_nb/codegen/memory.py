@@ -29,12 +29,12 @@ def _is_pairs(index: Expr) -> bool:
     return type(index) is Apply and index.op is Op.PAIRS
 
 
-def _parts(index: Expr) -> tuple[Expr, Expr | None]:
+def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
     """An index as a scalar, plus a vector of offsets unless it is a scalar or dense."""
     if index.type.lanes == 1:
         return index, None
     if _is_pairs(index):
-        base, offsets = _parts(index.args[0])
+        base, offsets = index_parts(index.args[0])
         return base, offsets or vectors.ramp(ex.const(base.type, 0), 1, index.args[0].type.lanes)
     if ramp := vectors.as_ramp(index):
         is_dense = vectors.constant_stride(index) == 1
@@ -51,7 +51,7 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     """What must have a value before a node can be emitted."""
     if not isinstance(node, Load | MaskedLoad):
         return node.args
-    base, offsets = _parts(node.args[0])
+    base, offsets = index_parts(node.args[0])
     return (*split(base)[0], *node.args[1:], *((offsets,) if offsets else ()))
 
 
@@ -75,7 +75,7 @@ def address(values: Values, buffer: Buffer, index: Expr) -> Value:
 
 def _locate(values: Values, buffer: Buffer, index: Expr) -> tuple[Value, bool]:
     """A pointer, or else a vector of them, and whether it is the latter."""
-    base, offsets = _parts(index)
+    base, offsets = index_parts(index)
     pointer = address(values, buffer, base)
     if offsets is None:
         return pointer, False

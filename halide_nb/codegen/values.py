@@ -37,7 +37,8 @@ _WIDE_OPS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX, O
 _TRANSIENT = READS_MEMORY | HAS_EFFECTS
 
 
-def _is_wide(node: Expr) -> bool:
+def is_wide(node: Expr) -> bool:
+    """Whether this is scalar int32 arithmetic on coordinates, which is done in 64 bits."""
     if node.type is not I32 or node.traits & _TRANSIENT:
         return False
     return node.op in _WIDE_OPS if type(node) is Apply else type(node) is not ExternCall
@@ -74,14 +75,14 @@ class Values:
     def exact(self, node: Expr) -> Value:
         """In the LLVM type of the node's type."""
         value = self._natural(node)
-        if _is_wide(node) and type(node) is not Const:
+        if is_wide(node) and type(node) is not Const:
             return self.builder.pure(f"trunc i64 {value.name} to i32", value)
         return value
 
     def held(self, node: Expr) -> Value:
         """In the type that a variable has: like `exact`, but a scalar int32 comes in 64 bits."""
         value = self._natural(node)
-        if node.type is I32 and not _is_wide(node):
+        if node.type is I32 and not is_wide(node):
             return self.builder.pure(f"sext i32 {value.name} to i64", value)
         return value
 
@@ -125,11 +126,11 @@ class Values:
             case Load() | MaskedLoad():
                 return memory.load(self, node)
             case Linear():
-                is_wide = _is_wide(node)
+                wide = is_wide(node)
                 terms, constant = split(node)
-                get = self.held if is_wide else self.exact
+                get = self.held if wide else self.exact
                 parts = [(get(atom), scale) for atom, scale in terms.items()]
-                return self.sum(I64 if is_wide else node.type, parts, constant)
+                return self.sum(I64 if wide else node.type, parts, constant)
             case Shuffle():
                 return self._shuffle(node)
         assert isinstance(node, ExternCall)
@@ -156,9 +157,9 @@ class Values:
             return self._ramp(node)
         if op in effects.OPS:
             return effects.emit(self, node)
-        if op is Op.CAST and node.type is I64 and _is_wide(last):
+        if op is Op.CAST and node.type is I64 and is_wide(last):
             return self.held(last)
-        if _is_wide(node) or (op in COMPARISONS and all(map(_is_wide, node.args))):
+        if is_wide(node) or (op in COMPARISONS and all(map(is_wide, node.args))):
             return self.math(I64).apply(node, [self.held(arg) for arg in node.args])
         operand_type = last.type if op is Op.SELECT else node.args[0].type
         return self.math(operand_type).apply(node, [self.exact(arg) for arg in node.args])

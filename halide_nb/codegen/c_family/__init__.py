@@ -1,0 +1,1 @@
+"""Statements as source in the languages that look like C."""
