@@ -16,10 +16,7 @@ import llvmlite.binding as llvm
 
 from halide_nb.codegen.triples import Machine, describe
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.target import (
-    Target,
-    get_host_target,
-)
+from halide_nb.target import Target, TargetFeature, get_host_target
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -73,7 +70,7 @@ def optimised(
         for text in linked:
             module.link_in(_parse(text, context))
         if effort is Effort.FULL:
-            _optimise(module, machine)
+            _optimise(module, machine, target.has_feature(TargetFeature.EnableLLVMLoopOpt))
         longest = max(body.count("\n") for body in llvm_text.split("\ndefine "))
         with _without(_QUADRATIC_PASSES if longest > _LONGEST_TUNED else ()):
             yield machine, module
@@ -108,7 +105,8 @@ def module_header(target: Target) -> str:
 
 def machine_identity(target: Target) -> str:
     """All but the text and the Effort that `compile_module`'s result depends on, for cache keys."""
-    return " ".join(("LLVM", ".".join(map(str, llvm.llvm_version_info)), *describe(target)))
+    passes = "O3" if target.has_feature(TargetFeature.EnableLLVMLoopOpt) else "few"
+    return " ".join(("LLVM", ".".join(map(str, llvm.llvm_version_info)), passes, *describe(target)))
 
 
 def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
@@ -124,10 +122,12 @@ def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     return module
 
 
-def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    # A PassBuilder cannot be used twice: a run leaves it with callbacks into freed memory.
-    with llvm.PipelineTuningOptions() as options, llvm.PassBuilder(machine, options) as builder:
-        _passes().run(module, builder)
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, has_loop_opts: bool) -> None:
+    with llvm.PipelineTuningOptions(speed_level=3) as options:
+        options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = True
+        # A PassBuilder cannot be used twice: a run leaves it with callbacks into freed memory.
+        with llvm.PassBuilder(machine, options) as builder:
+            (builder.getModulePassManager() if has_loop_opts else _passes()).run(module, builder)
 
 
 @cache
@@ -142,7 +142,12 @@ def _passes() -> llvm.ModulePassManager:
 @cache
 def _target_machine(machine: Machine, effort: Effort) -> llvm.TargetMachine:
     return llvm.Target.from_triple(machine.triple).create_target_machine(
-        machine.cpu, machine.features, opt=effort.value, reloc="pic", codemodel="small"
+        machine.cpu,
+        machine.features,
+        opt=effort.value,
+        reloc=machine.relocation,
+        codemodel="small",
+        abiname=machine.abi,
     )
 
 

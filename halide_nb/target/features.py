@@ -66,6 +66,12 @@ INSTRUCTIONS: dict[TargetArch, dict[TargetFeature, str]] = {
             for minor, version in enumerate(_ARM_VERSIONS)
         },
     },
+    TargetArch.RISCV: {_F.RVV: "v"},
+    TargetArch.WebAssembly: {
+        _F.WasmMvpOnly: "",
+        _F.WasmSimd128: "simd128",
+        _F.WasmBulkMemory: "bulk-memory",
+    },
 }
 
 ARCH_OF_FEATURE: dict[TargetFeature, TargetArch] = {
@@ -73,8 +79,7 @@ ARCH_OF_FEATURE: dict[TargetFeature, TargetArch] = {
     _F.ARMv7s: TargetArch.ARM,
     _F.VSX: TargetArch.POWERPC,
     _F.POWER_ARCH_2_07: TargetArch.POWERPC,
-    _F.RVV: TargetArch.RISCV,
-    **{feature: TargetArch.WebAssembly for feature in _F if feature.name.startswith("Wasm")},
+    _F.WasmThreads: TargetArch.WebAssembly,
 }
 
 FEATURE_OF_DEVICE: dict[DeviceAPI, TargetFeature] = {
@@ -89,11 +94,8 @@ GPU_FEATURES = (_F.CUDA, _F.OpenCL, _F.Metal, _F.D3D12Compute, _F.Vulkan, _F.Web
 
 TRACE_ALL = frozenset({_F.TraceLoads, _F.TraceStores, _F.TraceRealizations})
 
-# The features, other than instructions, that the compiler acts on.
-IMPLEMENTED_OPTIONS = TRACE_ALL | {
-    *(_F.JIT, _F.StrictFloat, _F.NoAsserts, _F.NoBoundsQuery, _F.LargeBuffers, _F.NoRuntime),
-    *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline, _F.Profile, _F.ProfileByTimer),
-}
+# `no_neon` is the absence of something that these need.
+_NEED_NEON = frozenset({_F.ARMDotProd, _F.SVE, _F.SVE2})
 
 
 @lru_cache(maxsize=256)
@@ -103,11 +105,20 @@ def with_implied(features: frozenset[TargetFeature]) -> frozenset[TargetFeature]
     return features.union(*implied)
 
 
-def without(features: frozenset[TargetFeature], removed: TargetFeature) -> frozenset[TargetFeature]:
-    """Drop `removed` and the features that imply it, but keep what else those implied."""
-    dropped = frozenset(f for f in features if removed in with_implied(frozenset({f})))
-    candidates = features | with_implied(dropped - {removed})
-    return frozenset(f for f in candidates if removed not in with_implied(frozenset({f})))
+def without_implied(features: frozenset[TargetFeature]) -> frozenset[TargetFeature]:
+    """The fewest features that imply all of `features`."""
+    return features - with_implied(frozenset(g for f in features for g in _IMPLIES.get(f, ())))
+
+
+def adding(features: frozenset[TargetFeature], added: TargetFeature) -> frozenset[TargetFeature]:
+    """Add a feature and those that it implies, and drop those that contradict it."""
+    contrary = _NEED_NEON if added is _F.NoNEON else {_F.NoNEON} if added in _NEED_NEON else set()
+    return features - contrary | with_implied(frozenset({added}))
+
+
+def removing(features: frozenset[TargetFeature], gone: TargetFeature) -> frozenset[TargetFeature]:
+    """Drop a feature and those that imply it, but keep what else they implied."""
+    return frozenset(f for f in features if gone not in with_implied(frozenset({f})))
 
 
 def instructions_of(arch: TargetArch, features: Iterable[TargetFeature]) -> set[str]:

@@ -13,8 +13,10 @@ from halide_nb.target.features import (
     ARCH_OF_FEATURE,
     INSTRUCTIONS,
     TRACE_ALL,
+    adding,
     instructions_of,
-    without,
+    removing,
+    without_implied,
 )
 from halide_nb.target.names import TargetArch, TargetFeature, TargetOS, TargetProcessorTune
 
@@ -26,12 +28,11 @@ class Parts(NamedTuple):
     arch: TargetArch = TargetArch.ArchUnknown
     bits: int = 0
     processor_tune: TargetProcessorTune = TargetProcessorTune.TuneGeneric
-    features: frozenset[TargetFeature] = frozenset()  # as mentioned, without those they imply
+    features: frozenset[TargetFeature] = frozenset()  # with all those that they imply
     vector_bits: int = 0
 
     def switched(self, feature: TargetFeature, on: bool) -> Parts:
-        features = self.features | {feature} if on else without(self.features, feature)
-        return self._replace(features=features)
+        return self._replace(features=(adding if on else removing)(self.features, feature))
 
 
 def _switch_words() -> dict[str, tuple[frozenset[TargetFeature], bool]]:
@@ -39,9 +40,10 @@ def _switch_words() -> dict[str, tuple[frozenset[TargetFeature], bool]]:
     names = {feature.value: frozenset({feature}) for feature in _F}
     del names[_F.FeatureEnd.value]
     names |= {"trace_all": TRACE_ALL, "hvx_128": names["hvx"]}
+    names["enable_llvm_loop_opt"] = names["llvm_loop_opts"]
     words = {
-        "enable_llvm_loop_opt": (names["llvm_loop_opts"], True),
         "disable_llvm_loop_opt": (names["llvm_loop_opts"], False),
+        "no_disable_llvm_loop_opt": (names["llvm_loop_opts"], True),
     }
     for name, features in names.items():
         words[name] = features, True
@@ -76,7 +78,7 @@ def parse(text: str) -> Parts:
             features, on = _SWITCH_WORDS[word]
             for feature in features:
                 parts = parts.switched(feature, on)
-        elif width := re.fullmatch(r"vector_bits_([0-9]{1,4})", word):
+        elif width := re.fullmatch(r"vector_bits_([0-9]{1,5})", word):
             parts = parts._replace(vector_bits=int(width[1]))
         elif word in _FIELD_WORDS:
             field, value = _FIELD_WORDS[word]
@@ -103,13 +105,15 @@ def parse(text: str) -> Parts:
 
 @lru_cache(maxsize=256)
 def unparse(parts: Parts) -> str:
+    """The canonical string: features in order, without those that others imply."""
     words = [parts.arch.value, str(parts.bits), parts.os.value]
     if parts.processor_tune is not TargetProcessorTune.TuneGeneric:
         words.append(parts.processor_tune.value)
-    if parts.features >= TRACE_ALL:
-        words += sorted(["trace_all", *(f.value for f in parts.features - TRACE_ALL)])
+    features = without_implied(parts.features)
+    if features >= TRACE_ALL:
+        words += sorted(["trace_all", *(f.value for f in features - TRACE_ALL)])
     else:
-        words += sorted(f.value for f in parts.features)
+        words += sorted(f.value for f in features)
     if parts.vector_bits:
         words.append(f"vector_bits_{parts.vector_bits}")
     return "-".join(words)
@@ -117,8 +121,9 @@ def unparse(parts: Parts) -> str:
 
 def misplaced_feature(parts: Parts) -> str | None:
     """A sentence about a feature that belongs to another architecture, if there is one."""
+    named = without_implied(parts.features)
     for feature, arch in ARCH_OF_FEATURE.items():
-        if arch is not parts.arch and feature in parts.features:
+        if arch is not parts.arch and feature in named:
             return f"{feature.value} is a feature of {arch.value}, not of {parts.arch.value}."
     return None
 

@@ -8,15 +8,8 @@ from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 from halide_nb.errors import HalideError, user_facing
-from halide_nb.target.features import (
-    ARCH_OF_FEATURE,
-    FEATURE_OF_DEVICE,
-    GPU_FEATURES,
-    IMPLEMENTED_OPTIONS,
-    INSTRUCTIONS,
-    instructions_of,
-    with_implied,
-)
+from halide_nb.target import support
+from halide_nb.target.features import FEATURE_OF_DEVICE, GPU_FEATURES
 from halide_nb.target.names import (
     DeviceAPI,
     TargetArch,
@@ -108,8 +101,8 @@ class Target:
             case (str(text),):
                 self._parts = parse(text)
             case (TargetOS(), TargetArch(), int(), TargetProcessorTune(), *rest) if len(rest) < 2:
-                features = frozenset(_checked(f, _F) for group in rest for f in group)
-                self._parts = Parts(args[0], args[1], args[2], args[3], features)
+                self._parts = Parts(args[0], args[1], args[2], args[3])
+                self.set_features(feature for group in rest for feature in group)
                 if reason := misplaced_feature(self._parts):
                     raise HalideError(f"{self} is not a target: {reason}")
             case (TargetOS(), TargetArch(), int(), *rest) if len(rest) < 2:
@@ -136,7 +129,7 @@ class Target:
     @property
     def features(self) -> frozenset[TargetFeature]:
         """Every feature that is set, or that is implied by one that is."""
-        return with_implied(self._parts.features)
+        return self._parts.features
 
     def has_feature(self, feature: TargetFeature, /) -> bool:
         """Whether `feature` is set or implied, as AVX is by AVX2."""
@@ -181,7 +174,7 @@ class Target:
 
     def supported(self) -> bool:
         """Whether halide_nb can generate code for this target."""
-        return _unimplemented(self._parts) is None
+        return support.unimplemented(self._parts) is None
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
         """Whether this target enables `device`."""
@@ -277,53 +270,20 @@ def host_supports_target_device(target: Target) -> bool:
 
 def require_codegen_support(target: Target) -> None:
     """Refuse a target with an architecture or a feature that halide_nb does not implement."""
-    if reason := _unimplemented(target._parts):
+    if reason := support.unimplemented(target._parts):
         raise HalideError(f"Cannot compile for {target}: {reason}")
 
 
 def require_jit_support(target: Target) -> None:
     """Refuse a target that halide_nb does not implement, or that this machine cannot run."""
     require_codegen_support(target)
-    if reason := _other_machine(target._parts) or _missing_instructions(target._parts):
+    if reason := support.unrunnable(target._parts):
         raise HalideError(f"Cannot run code for {target}: {reason}")
 
 
 @lru_cache(maxsize=16)
 def _jit_parts(text: str) -> Parts:
     parts = parse(text).switched(_F.JIT, True)
-    if reason := _other_machine(parts):
+    if reason := support.other_machine(parts):
         raise HalideError(f"HL_JIT_TARGET is {text!r}, but {reason}")
     return parts
-
-
-@lru_cache(maxsize=256)
-def _unimplemented(parts: Parts) -> str | None:
-    if parts.arch not in INSTRUCTIONS or parts.bits != 64:
-        return "only x86-64 and arm-64 are implemented."
-    if parts.os not in (TargetOS.Linux, TargetOS.OSX):
-        return "only linux and osx are implemented."
-    if parts.arch is not TargetArch.X86 and parts.processor_tune is not Parts().processor_tune:
-        return f"{parts.processor_tune.value} names an x86 processor."
-    if parts.vector_bits not in (0, 128):
-        return f"vector_bits_{parts.vector_bits} is not implemented."
-    rest = parts.features - IMPLEMENTED_OPTIONS - INSTRUCTIONS[parts.arch].keys()
-    names = ", ".join(sorted(feature.value for feature in rest))
-    return misplaced_feature(parts) or (f"halide_nb does not implement {names}." if rest else None)
-
-
-def _other_machine(parts: Parts) -> str | None:
-    host = host_parts()
-    machine = Parts(host.os, host.arch, host.bits)
-    is_same = Parts(parts.os, parts.arch, parts.bits) == machine
-    return None if is_same else f"this machine is {unparse(machine)}."
-
-
-@lru_cache(maxsize=256)
-def _missing_instructions(parts: Parts) -> str | None:
-    present = instructions_of(parts.arch, host_parts().features) | {"v8a"}
-    missing = sorted(
-        feature.value
-        for feature in parts.features & ARCH_OF_FEATURE.keys()
-        if not instructions_of(parts.arch, [feature]) <= present
-    )
-    return f"this processor is not known to have {', '.join(missing)}." if missing else None

@@ -74,7 +74,7 @@ def test_the_runtime_compiles_for_other_machines(text):
     assert "halide_do_par_for:" in emit_assembly(translate(STANDALONE, target), target, Effort.FULL)
 
 
-@pytest.mark.parametrize("text", ["riscv-64-linux", "x86-64-linux-asan"])
+@pytest.mark.parametrize("text", ["powerpc-64-linux", "x86-64-linux-asan"])
 def test_a_target_that_cannot_be_compiled_for_is_refused(text):
     target = Target(text)
     with pytest.raises(HalideError, match=f"Cannot .* for {target}"):

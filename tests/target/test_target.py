@@ -113,7 +113,7 @@ def test_building_by_parts():
         ("llvm_loop_opts-disable_llvm_loop_opt", ""),
         ("vector_bits_128-vector_bits_256", "-vector_bits_256"),
         ("trace_all-no_trace_loads", "-trace_realizations-trace_stores"),
-        ("avx512_skylake-no_avx512", "-avx-avx2-f16c-fma-sse41"),
+        ("avx512_skylake-no_avx512", "-avx2"),
         ("avx2-no_sse41", ""),
     ],
 )
@@ -159,7 +159,7 @@ def test_what_the_jit_refuses():
     is_x86 = get_host_target().arch is TargetArch.X86
     for text, message in [
         ("host-cuda-tsan", "does not implement cuda, tsan"),
-        ("riscv-64-linux", "only x86-64 and arm-64"),
+        ("powerpc-64-linux", "powerpc-64 is not implemented"),
         ("arm-64-linux" if is_x86 else "x86-64-linux", "this machine is"),
         ("host-fma4-avx512" if is_x86 else "host-armv89a", "not known to have"),
     ]:
