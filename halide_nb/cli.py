@@ -2,14 +2,32 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import TypeAlias
+
+from halide_nb.errors import HalideError
+from halide_nb.target import (
+    Target,
+    get_host_target,
+    get_jit_target_from_environment,
+    get_target_from_environment,
+    require_codegen_support,
+)
+
+_Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _DISTRIBUTION = "halide-nb"
 _SHIPPED_TUTORIALS = "share/halide-nb/tutorials/"
+_AMBIENT_TARGETS = {
+    "host": ("this machine's target", get_host_target),
+    "jit": ("the JIT's target: HL_JIT_TARGET, or the host", get_jit_target_from_environment),
+    "aot": ("the ahead-of-time target: HL_TARGET, or the host", get_target_from_environment),
+}
 _OFFLINE = (
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -24,7 +42,79 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--version", action="version", version=metadata.version(_DISTRIBUTION))
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    _add_lab(commands)
+    _add_target(commands)
 
+    options, rest = parser.parse_known_args(arguments)
+    if "passed_on" in options:
+        options.passed_on = rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        sys.exit(options.run(options))
+    except OSError as error:
+        sys.exit(f"halide-nb: {error}")
+    except HalideError as error:
+        parser.exit(2, f"halide-nb: {error}\n")  # 1 would pass for the answer "no"
+
+
+def _add_target(commands: _Commands) -> None:
+    target = commands.add_parser(
+        "target",
+        help="print, check and compare target strings",
+        description="With no action, print the host, JIT and ahead-of-time targets. A question is"
+        " answered by the exit status: 0 for yes, 1 for no, and 2 if it cannot be understood.",
+    )
+    target.set_defaults(run=_print_targets)
+    actions = target.add_subparsers(title="actions", metavar="ACTION")
+
+    def add(
+        name: str, summary: str, answer: Callable[..., Target | bool], *operands: str
+    ) -> argparse.ArgumentParser:
+        aliases = ["canonicalise", "canonicalize"] if name == "canonical" else []
+        action = actions.add_parser(name, aliases=aliases, help=summary, description=summary)
+        action.set_defaults(run=lambda options: _tell(answer(*options.operands)), operands=[])
+        for operand in operands:
+            action.add_argument("operands", action="append", metavar=operand)
+        return action
+
+    for name, (summary, getter) in _AMBIENT_TARGETS.items():
+        add(name, f"print {summary}", getter)
+    add("canonical", "print the canonical string", Target, "TARGET")
+    add("validate", "is it a target string?", _is_valid, "TARGET")
+    add("equal", "are they the same target?", lambda a, b: Target(a) == Target(b), "A", "B")
+    add("subset", "does B have all that A has?", lambda a, b: Target(a).is_subset_of(b), "A", "B")
+    keep = add("keep", "print it with only the allowed features", _keeping, "TARGET")
+    keep.add_argument("operands", action="extend", nargs="*", default=[], metavar="FEATURE")
+    bare = "print it without the checks and instruments that clutter a Stmt"
+    add("stmt", bare, lambda text: Target(text).without_cruft(), "TARGET")
+
+
+def _print_targets(_: argparse.Namespace) -> None:
+    for name, (_summary, getter) in _AMBIENT_TARGETS.items():
+        print(f"{name + ':':<5} {getter()}")
+
+
+def _tell(answer: Target | bool) -> int:
+    if isinstance(answer, Target):
+        print(answer)
+    return int(answer is False)
+
+
+def _keeping(text: str, *lists: str) -> Target:
+    return Target(text).keeping(word for it in lists for word in re.findall(r"[^-,\s]+", it))
+
+
+def _is_valid(text: str) -> bool:
+    """A target that cannot be compiled for is valid, but the user hears why not."""
+    try:
+        require_codegen_support(Target(text))
+    except HalideError as error:
+        print(f"halide-nb: {error}", file=sys.stderr)
+    return Target.validate_target_string(text)
+
+
+def _add_lab(commands: _Commands) -> None:
     lab = commands.add_parser(
         "lab",
         help="open the tutorials in JupyterLab",
@@ -35,16 +125,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "folder", nargs="?", type=Path, default="~/halide-tutorials", help="default: %(default)s"
     )
     lab.add_argument("--port", type=int, help="the port to listen on")
-    lab.set_defaults(run=_open_lab)
-
-    options, rest = parser.parse_known_args(arguments)
-    try:
-        options.run(options, rest)
-    except OSError as error:
-        sys.exit(f"halide-nb: {error}")
+    lab.set_defaults(run=_open_lab, passed_on=[])
 
 
-def _open_lab(options: argparse.Namespace, jupyter_options: Sequence[str]) -> None:
+def _open_lab(options: argparse.Namespace) -> None:
     folder = options.folder.expanduser().resolve()
     first = min(path for path in _copy_tutorials(folder) if path.suffix == ".ipynb")
     print(f"The tutorials are in {folder}", flush=True)
@@ -55,7 +139,7 @@ def _open_lab(options: argparse.Namespace, jupyter_options: Sequence[str]) -> No
         "--allow-root",  # as in most containers; it still listens on loopback only, with a token
         *([] if options.port is None else [f"--port={options.port}"]),
     ]
-    command = [sys.executable, "-Pm", "jupyterlab", *settings, *_OFFLINE, *jupyter_options]
+    command = [sys.executable, "-Pm", "jupyterlab", *settings, *_OFFLINE, *options.passed_on]
     os.execv(sys.executable, command)
 
 

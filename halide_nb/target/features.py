@@ -94,6 +94,15 @@ GPU_FEATURES = (_F.CUDA, _F.OpenCL, _F.Metal, _F.D3D12Compute, _F.Vulkan, _F.Web
 
 TRACE_ALL = frozenset({_F.TraceLoads, _F.TraceStores, _F.TraceRealizations})
 
+# Each of these is the absence of something that a target has by default.
+NEGATIVE_FEATURES = frozenset({_F.NoAsserts, _F.NoBoundsQuery, _F.NoNEON, _F.NoRuntime})
+
+# What adds checks and instruments to a Stmt, or has LLVM rewrite its loops.
+CRUFT = TRACE_ALL | {
+    *(_F.TracePipeline, _F.Debug, _F.Profile, _F.ProfileByTimer, _F.CheckUnsafePromises),
+    *(_F.ASAN, _F.MSAN, _F.TSAN, _F.SanitizerCoverage, _F.FuzzFloatStores, _F.EnableLLVMLoopOpt),
+}
+
 # `no_neon` is the absence of something that these need.
 _NEED_NEON = frozenset({_F.ARMDotProd, _F.SVE, _F.SVE2})
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import sys
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -86,12 +87,13 @@ def parse(text: str) -> Parts:
                 raise refuse(f"it gives its {field} twice.")
             given.add(field)
             parts = parts._replace(**{field: value})  # type: ignore[arg-type]
+        elif not word:
+            raise refuse("it has a hyphen too many.")
         elif word == "host":
             raise refuse("'host' can only come first.")
         else:
-            known = [*_SWITCH_WORDS, *_FIELD_WORDS, "host"]
-            nearest = difflib.get_close_matches(word.lower()[:64], known, n=1, cutoff=0)[0]
-            raise refuse(f"{word!r} is unknown. Did you mean {nearest!r}?")
+            widths = (f"vector_bits_{2**n}" for n in range(7, 12))
+            raise refuse(_unknown(word, [*_SWITCH_WORDS, *_FIELD_WORDS, "host", *widths]))
     missing = [field for field in ("arch", "bits", "os") if field not in given]
     if missing and not (from_host and len(missing) == 3):
         raise refuse(
@@ -101,6 +103,18 @@ def parse(text: str) -> Parts:
     if reason := misplaced_feature(parts):
         raise refuse(reason)
     return parts
+
+
+def features_named(word: str) -> frozenset[TargetFeature]:
+    """The features that a word of a target string turns on or off."""
+    if word not in _SWITCH_WORDS:
+        raise HalideError(f"The feature {_unknown(word, _SWITCH_WORDS)}")
+    return _SWITCH_WORDS[word][0]
+
+
+def _unknown(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word.lower()[:64], known, n=1, cutoff=0)[0]
+    return f"{word!r} is unknown. Did you mean {nearest!r}?"
 
 
 @lru_cache(maxsize=256)

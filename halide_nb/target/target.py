@@ -9,7 +9,13 @@ from typing import Any, Generic, Protocol, TypeVar, overload
 
 from halide_nb.errors import HalideError, user_facing
 from halide_nb.target import support
-from halide_nb.target.features import FEATURE_OF_DEVICE, GPU_FEATURES
+from halide_nb.target.features import (
+    CRUFT,
+    FEATURE_OF_DEVICE,
+    GPU_FEATURES,
+    NEGATIVE_FEATURES,
+    with_implied,
+)
 from halide_nb.target.names import (
     DeviceAPI,
     TargetArch,
@@ -17,7 +23,14 @@ from halide_nb.target.names import (
     TargetOS,
     TargetProcessorTune,
 )
-from halide_nb.target.parts import Parts, host_parts, misplaced_feature, parse, unparse
+from halide_nb.target.parts import (
+    Parts,
+    features_named,
+    host_parts,
+    misplaced_feature,
+    parse,
+    unparse,
+)
 
 _F = TargetFeature
 _T = TypeVar("_T")
@@ -151,6 +164,38 @@ class Target:
         """A copy without `feature`, and without the features that imply it."""
         return _target_of(self._parts.switched(_checked(feature, _F), False))
 
+    @user_facing
+    def keeping(self, allowed: Iterable[TargetFeature | str]) -> Target:
+        """A copy with only those of its features that are `allowed`, or implied by one that is.
+
+            hl.get_host_target().keeping(["avx2", "debug"])
+
+        Everything else is as by default, the processor's tuning included.
+        """
+        words = allowed.split("-") if isinstance(allowed, str) else allowed
+        named = (features_named(f) if isinstance(f, str) else {_checked(f, _F)} for f in words)
+        kept = self.features & with_implied(frozenset[TargetFeature]().union(*named))
+        width = self.vector_bits if kept & {_F.RVV, _F.SVE} else 0
+        return _target_of(Parts(self.os, self.arch, self.bits, features=kept, vector_bits=width))
+
+    def without_cruft(self) -> Target:
+        """The target for a Stmt that is only the pipeline: no checks, runtime or instruments."""
+        features = self.features - CRUFT | {_F.NoAsserts, _F.NoBoundsQuery, _F.NoRuntime}
+        return _target_of(self._parts._replace(features=features))
+
+    @user_facing
+    def is_subset_of(self, other: Target | str) -> bool:
+        """Whether `other` is the same machine, with every feature of this one.
+
+        The negative features count in their positive forms, so `no_neon` makes a subset.
+        """
+        other = Target(other)
+        return (
+            (self.os, self.arch, self.bits) == (other.os, other.arch, other.bits)
+            and self.vector_bits in (0, other.vector_bits)
+            and self.features ^ NEGATIVE_FEATURES <= other.features ^ NEGATIVE_FEATURES
+        )
+
     def set_feature(self, f: TargetFeature, value: bool = True) -> None:
         """Set or clear a feature in place. `with_feature` and `without_feature` make copies."""
         self._parts = self._parts.switched(_checked(f, _F), value)
@@ -175,6 +220,10 @@ class Target:
     def supported(self) -> bool:
         """Whether halide_nb can generate code for this target."""
         return support.unimplemented(self._parts) is None
+
+    def can_run_here(self) -> bool:
+        """Whether halide_nb can generate code for this target, and this machine can run it."""
+        return self.supported() and support.unrunnable(self._parts) is None
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
         """Whether this target enables `device`."""
