@@ -1,0 +1,122 @@
+"""What is measured of one pipeline, on both sides. docs/performance.md defines each measure."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from statistics import geometric_mean
+
+from benchmarks.sides import PEER, SideError, ask_at_once, both_sides, check_against, race, side
+
+PEER_AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019")
+EDITS = (1, 2, 3, 4)
+MEGABYTE = 1e6
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds unless `unit` says otherwise; less is better. `notes` has further figures by name."""
+
+    ours: float
+    peer: float
+    unit: str = "s"
+    notes: dict = field(default_factory=dict)
+
+    @property
+    def ratio(self):
+        return self.peer / self.ours
+
+
+def _prepare(sides, setting):
+    ask_at_once(sides, "compile", setting.schedule)
+    ask_at_once(sides, "load", setting.scale)
+
+
+def _check(ours, peer):
+    ask_at_once([ours, peer], "run", 0)
+    check_against(peer, ours)
+
+
+def run(pipeline, setting):
+    with both_sides(pipeline, setting) as sides:
+        _prepare(sides, setting)
+        _check(*sides)
+        return Result(*race(sides))
+
+
+def limits(pipeline, setting):
+    with both_sides(pipeline, setting) as sides:
+        _prepare(sides, setting)
+        _check(*sides)
+        ours, peer = race(sides)
+        ask_at_once(sides, "copy", 0)
+        bounds = {
+            "copying": min(race(sides, "copy")),
+            "arithmetic": sides[0].ask("arithmetic_seconds", setting.schedule),
+        }
+    notes = {}
+    for name, seconds in bounds.items():
+        notes |= {f"{name} ms": seconds * 1e3, f"ours / {name}": ours / seconds}
+    return Result(ours, peer, notes=notes)
+
+
+def memory(pipeline, setting):
+    with both_sides(pipeline, setting) as sides:
+        _prepare(sides, setting)
+        ours, peer = ([size / MEGABYTE for size in each.ask("memory", 5)] for each in sides)
+        check_against(sides[1], sides[0])
+    notes = {
+        "our scratch": ours[1],
+        "Halide's scratch": peer[1],
+        "our process": ours[2],
+        "Halide's process": peer[2],
+    }
+    return Result(sum(ours[:2]), sum(peer[:2]), "MB", notes)
+
+
+def first(pipeline, setting):
+    def once():
+        with both_sides(pipeline, setting) as sides:
+            return [each.ask("time_compile", setting.schedule) for each in sides]
+
+    return Result(*map(min, once(), once()))
+
+
+def edit(pipeline, setting, panes=False):
+    with both_sides(pipeline, setting) as sides:
+        ask_at_once(sides, "time_compile", 0, panes)
+        pairs = [[each.ask("time_compile", v, panes) for each in sides] for v in EDITS]
+    return Result(*map(geometric_mean, zip(*pairs, strict=True)))
+
+
+def panes(pipeline, setting):
+    return edit(pipeline, setting, panes=True)
+
+
+def auto(pipeline, setting):
+    with ExitStack() as stack:
+        ours, tuned = stack.enter_context(both_sides(pipeline, setting))
+        _prepare([tuned], setting)
+
+        def schedule(each, name, options):
+            seconds = each.ask("autoschedule", name, options)
+            each.ask("load", setting.scale)
+            _check(each, tuned)
+            return seconds
+
+        budget = {"seconds": setting.seconds} if setting.autoscheduler == "Autotune" else {}
+        notes = {"our search s": schedule(ours, setting.autoscheduler, budget)}
+        peers = []
+        for name in PEER_AUTOSCHEDULERS:
+            peer = stack.enter_context(side(PEER, pipeline, setting))
+            try:
+                notes[f"{name} s"] = schedule(peer, name, {})
+            except SideError as failure:
+                print(f"  {name} left out: {str(failure).splitlines()[0]}")
+            else:
+                peers.append(peer)
+        if not peers:
+            raise SideError("no Halide autoscheduler handles this pipeline")
+        our_time, *peer_times = race([ours, *peers])
+        return Result(our_time, min(peer_times), notes=notes)
+
+
+MEASURES = {each.__name__: each for each in (run, limits, memory, first, edit, panes, auto)}
