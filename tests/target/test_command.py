@@ -56,13 +56,13 @@ def test_with_no_action_it_prints_the_targets_in_force(monkeypatch):
     ]
 
 
-def test_the_target_without_cruft_gives_a_stmt_without_checks_or_tracing():
+def test_the_target_without_cruft_gives_a_stmt_without_checks_tracing_or_queries():
     cluttered = hl.Target("host-trace_all")
     full, bare = (
         str(compiled(*yardstick("blur").build(hl, 0), target).stmt)
         for target in (cluttered, cluttered.without_cruft())
     )
 
-    for cruft in ("assert", "trace", "return"):
+    for cruft in ("assert(", "trace(", "= pack("):
         assert cruft in full
         assert cruft not in bare
