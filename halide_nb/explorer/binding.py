@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from halide_nb.errors import HalideError
 from halide_nb.explorer.problem import Problem, Region
+from halide_nb.generator.export import defining_files
 from halide_nb.generator.loading import GeneratorLike, is_generator_like, load_generator
 from halide_nb.ir.expr import Array, Const, Param, const
 from halide_nb.ir.types import I32
 from halide_nb.language.caller import describe, whole_number
 from halide_nb.language.func import Func
 from halide_nb.language.handles import handles
+from halide_nb.language.late_values import settle_algorithm
 from halide_nb.language.pipeline import Pipeline
 from halide_nb.language.snapshot import bound_values, identity_of, snapshot
 from halide_nb.program.algorithm import Algorithm, Data
@@ -33,6 +37,7 @@ def bind(
     target = None if target is None else Target(target)
     # A parameter that only some later schedule will use, as in `specialize`, is one of the inputs.
     arguments = [key for key in inputs if not isinstance(key, str)]
+    files = [Path(pipeline).expanduser()] if isinstance(pipeline, str | PathLike) else []
     if is_generator_like(pipeline):
         generated = load_generator(cast("GeneratorLike", pipeline), target)
         pipeline, target, arguments = generated.pipeline, generated.target, [*generated.inputs]
@@ -41,17 +46,21 @@ def bind(
         raise HalideError(f"explore takes {wanted}, not {describe(pipeline)}.")
     target = target or get_jit_target_from_environment()
     require_jit_support(target)
-    algorithm, schedule = snapshot(pipeline, target, arguments)
-    images, params = _values(algorithm, inputs)
-    regions = _regions(algorithm, size)
+    written, schedule = snapshot(pipeline, target, arguments, as_written=True)
+    images, params = _values(written, inputs)
+    regions = _regions(written, size)
+    written = _with_estimates(written, images, params, regions)
+    algorithm = settle_algorithm(written, target)
     names = Names(algorithm)
     problem = Problem(
-        _with_estimates(algorithm, images, params, regions),
+        algorithm,
         tuple(images.values()),
         tuple(params.values()),
         tuple(regions.values()),
         target,
+        written,
         tuple(names[identity_of(argument)] for argument in arguments),
+        tuple(file.resolve() for file in (*files, *defining_files(algorithm))),
     )
     return problem, schedule
 

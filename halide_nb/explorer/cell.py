@@ -31,11 +31,13 @@ class Cell:
     text: str
     first_line: int = 1
 
-    def run(self, algorithm: Algorithm, target: Target) -> tuple[Schedule, dict[str, object]]:
+    def run(
+        self, algorithm: Algorithm, target: Target, *, as_written: bool = False
+    ) -> tuple[Schedule, dict[str, object]]:
         """The schedule, and the names that the text left. Any failure is a ScheduleError."""
         fresh = handles(algorithm)
         scope = self._execute(fresh.namespace, target)
-        return fresh.schedule(target), scope
+        return fresh.schedule(target, as_written=as_written), scope
 
     def _execute(self, parts: Mapping[str, object], target: Target) -> dict[str, object]:
         tree = self._parse()

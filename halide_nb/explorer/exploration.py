@@ -204,11 +204,32 @@ class Explorer:
         )
         return sweep
 
-    def export(self, path: str | os.PathLike[str], version: VersionKey = -1) -> Path:
-        """Write the algorithm and a version's schedule, by default the newest, as a Generator.
+    def is_source(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the pipeline was loaded from this file, or a Func of it was defined there."""
+        file = Path(path).expanduser()
+        sources = filter(Path.exists, self.problem.source_files)
+        return os.path.exists(file) and any(map(file.samefile, sources))
 
-        The file's name must end in `.py`. It runs on Halide 21 too, once its import is changed.
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        version: VersionKey = -1,
+        *,
+        replace_source: bool = False,
+    ) -> Path:
+        """Write a version, by default the newest, as code for Halide 21. The name says which kind.
+
+            ex.export("blur.py")          # a Python Generator
+            ex.export("blur.cpp")         # a C++ Generator
+            ex.export("blur.schedule.h")  # only the schedule, to paste into a `schedule()`
+
+        A file that the pipeline came from is replaced only with `replace_source=True`.
         """
+        if self.is_source(path) and not replace_source:
+            raise HalideError(
+                f"The pipeline came from {path}, and the export would lose what you wrote there. "
+                "Choose another name, or pass replace_source=True."
+            )
         algorithm, schedule = transport.loads(self.version(version).build.program)
         images = zip(algorithm.images, self.problem.algorithm.images, strict=True)
         with_data = tuple(replace(image, data=original.data) for image, original in images)

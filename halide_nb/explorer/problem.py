@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from halide_nb.program import transport
@@ -25,7 +26,9 @@ class Problem:
     params: tuple[float, ...]
     regions: tuple[Region, ...]
     target: Target
+    written: Algorithm  # the same algorithm as it is exported, with its questions of the target
     argument_names: tuple[str, ...] = ()  # the inputs that an export declares first
+    source_files: tuple[Path, ...] = ()  # what an export must not replace
 
     @property
     def image_params(self) -> list[Image]:
@@ -43,12 +46,13 @@ class Problem:
     @cached_property
     def _packed_algorithm(self) -> bytes:
         """Kept, so that every worker sees an embedded Buffer as the first one saw it."""
-        return transport.dumps(self.algorithm)
+        return transport.dumps((self.algorithm, self.written))
 
     def __reduce__(self) -> tuple[object, ...]:
         packed = pickle.PickleBuffer(self._packed_algorithm)
         return _unpack, (packed, self.images, self.params, self.regions, str(self.target))
 
 
-def _unpack(algorithm: bytes, images: Any, params: Any, regions: Any, target: str) -> Problem:
-    return Problem(transport.loads(bytes(algorithm)), images, params, regions, Target(target))
+def _unpack(algorithms: bytes, images: Any, params: Any, regions: Any, target: str) -> Problem:
+    algorithm, written = transport.loads(bytes(algorithms))
+    return Problem(algorithm, images, params, regions, Target(target), written)

@@ -26,6 +26,7 @@ from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.problem import Outputs, Problem
 from halide_nb.explorer.timing import Comparison, Timing, benchmark, race, time_once
 from halide_nb.explorer.version import Build, Forecast
+from halide_nb.language.late_values import settle_schedule
 from halide_nb.program import transport
 from halide_nb.program.reference import evaluate
 from halide_nb.program.resolve import resolve
@@ -38,6 +39,7 @@ _KEPT_PIPELINES = 8
 @dataclass
 class _Runnable:
     schedule: Schedule
+    written: Schedule  # as it is exported
     compiled: CompiledPipeline
     values: tuple[object, ...]
     outputs: Outputs
@@ -59,14 +61,14 @@ class Worker:
         host_machine()  # it is measured once and kept, so that must happen while all is quiet
 
     def compile(self, cell: Cell) -> Build:
-        start, algorithm = time.perf_counter(), self._problem.algorithm
+        start, algorithm = time.perf_counter(), self._problem.written
         self._kept.pop(cell, None)
         with warnings.catch_warnings(record=True, action="always") as caught:
             runnable = self._runnable(cell)
         without_data = tuple(replace(image, data=None) for image in algorithm.images)
         return Build(
             compilation=Compilation.of(runnable.compiled),
-            program=transport.dumps((replace(algorithm, images=without_data), runnable.schedule)),
+            program=transport.dumps((replace(algorithm, images=without_data), runnable.written)),
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
         )
@@ -137,7 +139,8 @@ class Worker:
 
     def _make_runnable(self, cell: Cell) -> _Runnable:
         problem, algorithm = self._problem, self._problem.algorithm
-        schedule, _ = cell.run(algorithm, problem.target)
+        written, _ = cell.run(algorithm, problem.target, as_written=True)
+        schedule = settle_schedule(written, problem.target)
         arrays = [image.array for image in problem.image_params]
         compiled = compile_pipeline(
             algorithm, schedule, problem.target, [*arrays, *algorithm.params]
@@ -145,7 +148,7 @@ class Worker:
         _ = compiled.function  # linking is no part of the first run's time
         outputs = self._arguments.outputs(compiled.plan)
         values = (*self._arguments.inputs(compiled.plan), *outputs)
-        return _Runnable(schedule, compiled, values, outputs)
+        return _Runnable(schedule, written, compiled, values, outputs)
 
 
 def _describe(warning: warnings.WarningMessage) -> str:

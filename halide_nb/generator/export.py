@@ -1,4 +1,4 @@
-"""Exports a scheduled pipeline as a Generator file."""
+"""Exports a scheduled pipeline as source code for Halide 21."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from pathlib import Path
 
 from halide_nb.aot.files import write_atomically
 from halide_nb.errors import HalideError
-from halide_nb.generator.base import RESERVED_NAMES
-from halide_nb.generator.source import python_file
-from halide_nb.generator.source.generators import generator_source
+from halide_nb.generator.source import cpp_file, python_file
+from halide_nb.generator.source.generators import generator_source, schedule_source
 from halide_nb.ir.expr import Array, Param
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
+
+SUFFIXES = {"Python": ".py", "C++": ".cpp", "Schedule": ".schedule.h"}
+"""How the name of a file ends, for each form."""
+_FORMS = {suffix: form for form, suffix in SUFFIXES.items()} | {".cc": "C++", ".cxx": "C++"}
 
 
 def export(
@@ -24,31 +27,43 @@ def export(
     *,
     arguments: Sequence[Array | Param] = (),
 ) -> Path:
-    """Write a Python Generator that is named after the file, and return the file's path.
+    """Write the form that the file's name ends in, and return the file's path.
 
-    It runs on Halide 21 too, once its import line is changed. Its inputs start with `arguments`,
-    and its estimates are the algorithm's. If the export fails, an existing file is left as it was.
+    A Generator is named after the file. Its inputs start with `arguments`, and its estimates are
+    the algorithm's. If the export fails, an existing file is left as it was.
     """
     path = Path(path).expanduser()
-    if path.suffix.lower() != ".py":
-        raise HalideError(f"Cannot export to {path.name}: the name must end in .py, for Python.")
     try:
-        text = generator_text(algorithm, schedule, _generator_name(path), arguments)
+        text = _text(algorithm, schedule, path.name, arguments)
     except HalideError as error:
         raise HalideError(f"Cannot export to {path.name}: {error}") from None
     write_atomically(path, text)
     return path
 
 
-def generator_text(
-    algorithm: Algorithm, schedule: Schedule, name: str, arguments: Sequence[Array | Param] = ()
+def defining_files(algorithm: Algorithm) -> set[Path]:
+    """The files in which its Funcs were defined."""
+    definitions = (it for function in algorithm.functions for it in function.definitions)
+    return set(map(Path, {it.source.file for it in definitions if it.source}))
+
+
+def _text(
+    algorithm: Algorithm, schedule: Schedule, file_name: str, arguments: Sequence[Array | Param]
 ) -> str:
-    """The text of a Python Generator file. `name` is a C identifier."""
-    reserved = python_file.RESERVED | RESERVED_NAMES
-    source = generator_source(algorithm, schedule, name, arguments, reserved)
-    return python_file.format_generator(source)
-
-
-def _generator_name(path: Path) -> str:
-    name = "_".join(re.findall("[A-Za-z0-9]+", path.stem))
-    return name if name.isidentifier() else f"pipeline_{name}".rstrip("_")
+    suffix = next(filter(file_name.lower().endswith, _FORMS), None)
+    if suffix is None:
+        raise HalideError(
+            "the name must end in .py for a Python Generator, .cpp for a C++ Generator, "
+            "or .schedule.h for the schedule alone."
+        )
+    name = "_".join(re.findall("[A-Za-z0-9]+", file_name[: -len(suffix)]))
+    name = name if name.isidentifier() else f"pipeline_{name}".rstrip("_")
+    match _FORMS[suffix]:
+        case "Python":
+            source = generator_source(algorithm, schedule, name, arguments, python_file.RULES)
+            return python_file.format_generator(source)
+        case "C++":
+            name = cpp_file.RULES.adapt(name)
+            source = generator_source(algorithm, schedule, name, arguments, cpp_file.RULES)
+            return cpp_file.format_generator(source)
+    return cpp_file.format_schedule(schedule_source(algorithm, schedule, cpp_file.RULES), name)

@@ -11,7 +11,7 @@ import numpy as np
 from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import BOOL
+from halide_nb.ir.types import BOOL, I32
 from halide_nb.language import nodes
 from halide_nb.language.caller import (
     BadIndexError,
@@ -21,7 +21,9 @@ from halide_nb.language.caller import (
     user_facing_methods,
     whole_number,
 )
+from halide_nb.language.late_values import known_size
 from halide_nb.language.nodes import Binary, Node
+from halide_nb.target.vector_size import VectorSize
 
 if TYPE_CHECKING:
     from halide_nb.language.types import Type
@@ -55,6 +57,11 @@ def node_of(value: object) -> Node:
         return ir.text(value)
     hint = " Index it, as in f[x, y]." if hasattr(value, "dimensions") else ""
     raise BadTypeError(f"Expected an Expr or a number, not {describe(value)}.{hint}")
+
+
+def size(value: object, role: str) -> Node:
+    """A directive's int32 argument."""
+    return known_size(value) if isinstance(value, VectorSize) else nodes.int32(node_of(value), role)
 
 
 def optional_node(value: object) -> Node | None:
@@ -92,6 +99,8 @@ def _beside(value: Any, node: Node) -> Node | None:
     """The other operand of an operator, or None if it is nothing that an operator takes."""
     if isinstance(value, Operand):
         return value._node
+    if isinstance(value, VectorSize) and node.type is I32:
+        return known_size(value)
     if isinstance(value, _INTEGERS):
         return nodes.integer_beside(int(value), node.type)
     if isinstance(value, _REALS):

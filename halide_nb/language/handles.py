@@ -70,11 +70,11 @@ class Handles:
     def __getitem__(self, identity: Identity) -> Any:
         return self._handles[identity]
 
-    def schedule(self, target: Target | None = None) -> Schedule:
+    def schedule(self, target: Target | None = None, *, as_written: bool = False) -> Schedule:
         """The directives given so far. `target` answers `hl.target_bits()` and the like."""
         outputs = [func._record for func in self.outputs]
         target = target or get_jit_target_from_environment()
-        return Snapshot(outputs, target, self._records.values()).schedule()
+        return Snapshot(outputs, target, self._records.values()).schedule(as_written)
 
 
 def handles(algorithm: Algorithm) -> Handles:

@@ -10,7 +10,6 @@ from halide_nb.ir import expr as ir
 from halide_nb.ir.expr import Field
 from halide_nb.ir.kinds import MemoryType
 from halide_nb.ir.types import Type as IrType
-from halide_nb.language import nodes
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import dimension_count, element_type
 from halide_nb.language.caller import (
@@ -22,7 +21,7 @@ from halide_nb.language.caller import (
     whole_number,
 )
 from halide_nb.language.definitions import coordinates, index_nodes
-from halide_nb.language.expr import Expr, ExprLike, RangeLike, optional_node, region_of, wrap
+from halide_nb.language.expr import Expr, ExprLike, RangeLike, optional_node, region_of, size, wrap
 from halide_nb.language.records import ArrayRecord, ImageRecord
 from halide_nb.language.types import Type, public_type
 from halide_nb.language.variables import name_or_anonymous
@@ -48,8 +47,8 @@ class Dimension:
         return wrap(ir.shape(self._record.array, field, self._index))
 
     def _constrain(self, field: Field, value: ExprLike) -> Self:
-        node = optional_node(value)
-        node = None if node is None else nodes.int32(node, f"A buffer's {field.name.lower()}")
+        role = f"A buffer's {field.name.lower()}"
+        node = None if optional_node(value) is None else size(value, role)
         array = self._record.array
         self._record.note(Constrain(field, self._index, node, func=array, source=user_line()))
         return self

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from halide_nb.ir.kinds import MemoryType
 from halide_nb.language.caller import expect, user_facing_methods, user_line
-from halide_nb.language.expr import ExprLike, optional_node
+from halide_nb.language.expr import ExprLike, optional_node, size
 from halide_nb.language.loop_level import LoopLevel, schedule_at
 from halide_nb.language.records import FuncRecord
-from halide_nb.language.stage import size
 from halide_nb.language.variables import LoopName, Var, loop_var, loop_vars
 from halide_nb.program import schedule
 from halide_nb.program.schedule import Place

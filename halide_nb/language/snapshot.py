@@ -129,11 +129,12 @@ class Snapshot:
                 found[symbol] = record
         return found
 
-    def algorithm(self) -> Algorithm:
+    def algorithm(self, as_written: bool = False) -> Algorithm:
+        settle = late_values.definition_as_written if as_written else late_values.settle_facts
         funcs: list[FuncRecord] = self.of_kind(FuncRecord)
         params: list[ParamRecord] = self.of_kind(ParamRecord)
         settled = {
-            record: late_values.settle_facts(function, self._target)
+            record: settle(function, self._target)
             for record, function in with_draws_settled(funcs).items()
         }
         for symbol, record in self.callbacks().items():
@@ -149,21 +150,23 @@ class Snapshot:
                 for record in self.of_kind(ImageRecord)
             ),
             params=tuple(record.param for record in params),
-            requirements=late_values.settle_facts(tuple(self._requirements), self._target),
+            requirements=settle(tuple(self._requirements), self._target),
             region_estimates={
-                record.array: dict(record.estimates)
+                record.array: {i: settle(it, self._target) for i, it in record.estimates.items()}
                 for record in self.of_kind(ArrayRecord)
                 if record.estimates
             },
             param_estimates={p.param: p.estimate for p in params if p.estimate is not None},
         )
 
-    def schedule(self) -> Schedule:
+    def schedule(self, as_written: bool = False) -> Schedule:
         timed: list[tuple[int, Directive]] = []
         for record in (*self.records.values(), *self._derived.values()):
             for when, entry in record.directives:
                 directive = self._bound(entry, record) if isinstance(entry, Deferred) else entry
-                if record.has_late_values:
+                if record.has_late_values and as_written:
+                    directive = late_values.directive_as_written(directive, self._target)
+                elif record.has_late_values:
                     directive = late_values.settle_directive(directive, lambda: self._target)
                 if (kept := self._within_pipeline(directive, record)) is not None:
                     timed.append((when, kept))
@@ -194,13 +197,18 @@ class Snapshot:
 
 
 def snapshot(
-    outputs: Any, target: Target | None = None, arguments: Iterable[Any] = ()
+    outputs: Any,
+    target: Target | None = None,
+    arguments: Iterable[Any] = (),
+    *,
+    as_written: bool = False,
 ) -> tuple[Algorithm, Schedule]:
     """The program that a Func, a Pipeline or a list of Funcs is now.
 
     `target` answers `hl.target_bits()` and the like, and defaults to the JIT's. The ImageParams and
     Params in `arguments` come first in the algorithm's lists, whether or not they are used,
-    and a Buffer among them is an input like any other, with no data.
+    and a Buffer among them is an input like any other, with no data. A program `as_written`
+    keeps its facts of the target, so it can be exported but not compiled.
     """
     target = target or get_jit_target_from_environment()
     extra = [record_of(argument) for argument in arguments]
@@ -208,7 +216,7 @@ def snapshot(
         taken = Snapshot([r for func in outputs for r in func._outputs()], target, extra)
     else:
         taken = outputs._snapshot(target, extra)
-    return taken.algorithm(), taken.schedule()
+    return taken.algorithm(as_written), taken.schedule(as_written)
 
 
 def record_of(handle: object) -> Record:

@@ -10,7 +10,7 @@ from halide_nb.ir import expr as ir
 from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.language import nodes
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods, user_line
-from halide_nb.language.expr import ExprLike, node_of
+from halide_nb.language.expr import ExprLike, node_of, size
 from halide_nb.language.loop_level import LoopLevel, array_of_func, schedule_at
 from halide_nb.language.nodes import Node
 from halide_nb.language.records import ArrayRecord, FuncRecord, inputs_read_by
@@ -24,11 +24,6 @@ if TYPE_CHECKING:
 
 Alignment = LoopAlignStrategy | Sequence[tuple[LoopName, LoopAlignStrategy]]
 _AUTO = TailStrategy.Auto
-
-
-def size(value: object, role: str) -> Node:
-    """A directive's int32 argument."""
-    return nodes.int32(node_of(value), role)
 
 
 def _tail(tail: object) -> TailStrategy:

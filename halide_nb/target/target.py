@@ -31,6 +31,7 @@ from halide_nb.target.parts import (
     parse,
     unparse,
 )
+from halide_nb.target.vector_size import Lanes, vector_size
 
 _F = TargetFeature
 _T = TypeVar("_T")
@@ -250,7 +251,8 @@ class Target:
     def natural_vector_size(self, type: ElementType) -> int:
         """How many values of `type` fill one vector register: a good factor to vectorize by."""
         bits = type.bits()
-        return max(self.vector_bytes(type.is_float(), bits) // ((bits + 7) // 8), 1)
+        lanes = max(self.vector_bytes(type.is_float(), bits) // ((bits + 7) // 8), 1)
+        return vector_size(lanes, Lanes(type, lanes))
 
     def vector_bytes(self, is_float: bool, bits: int) -> int:
         """The size of the widest vector of such values, or of one value if there are no vectors."""

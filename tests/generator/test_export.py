@@ -21,7 +21,7 @@ IMAGE = np.random.default_rng(0).integers(0, 100, (12, 16), dtype=np.int32)
 
 def exported(outputs, inputs, path):
     arguments = list(map(identity_of, inputs))
-    return export(*snapshot(outputs, arguments=inputs), path, arguments=arguments)
+    return export(*snapshot(outputs, arguments=inputs, as_written=True), path, arguments=arguments)
 
 
 def run_here(path, arguments):
@@ -253,6 +253,7 @@ class BrightenImage:
 
         # Schedule
         yi = hl.Var("yi")
+
         out.split(y, y, yi, 8).parallel(y)
 
 
@@ -302,7 +303,7 @@ def prefetched_table():
         (extern_stage, "f.py", "f is an extern stage"),
         (prefetched_table, "f.py", "mentions table, a Buffer"),
         (fused, "f.py", "Halide 21 has no fma"),
-        (lambda: hl.lambda_func(x, x), "f.cpp", r"f\.cpp: the name must end in \.py"),
+        (lambda: hl.lambda_func(x, x), "f.h", r"f\.h: the name must end in \.py"),
     ],
 )
 def test_a_refusal_leaves_the_old_file(build, name, message, tmp_path):

@@ -1,7 +1,7 @@
 """Source code from the Algorithm and Schedule values.
 
 `expressions`, `directives`, `schedules` and `algorithms` decide what to say, as a `syntax` tree.
-Only `python` knows how a host language spells it.
+Only `python` and `cpp`, the dialects, know how a host language spells it.
 """
 
 from halide_nb.generator.source.schedules import schedule_text

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import constants, messages
+from halide_nb.generator.source import messages
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.boundaries import Boundary
 from halide_nb.generator.source.directives import DirectiveWriter
@@ -79,7 +79,9 @@ class AlgorithmWriter:
     def define(self, function: Function) -> None:
         name = self._scope.identifier(function.array)
         if function.array not in self._algorithm.outputs:
-            self._statements.append(s.Declare(name, s.library_call("Func", s.Literal(name))))
+            self._statements.append(
+                s.Declare(name, s.library_call("Func", s.Literal(name)), "Func")
+            )
         for definition in function.definitions:
             if definition.domain:
                 self._declare_domain(name, definition)
@@ -92,16 +94,17 @@ class AlgorithmWriter:
         if boundary.bounds is not None:
             args.append(self._calls.pairs(boundary.bounds))
         made = s.library_call(f"BoundaryConditions.{boundary.kind}", *args)
-        self._statements.append(s.Declare(self._scope.identifier(boundary.array), made))
+        self._statements.append(s.Declare(self._scope.identifier(boundary.array), made, "Func"))
 
     def reduce(self, reduction: Reduction) -> None:
         self._declare_domain(reduction.kind, reduction.update)
         self._expressions.write_reduction(reduction.result, reduction.kind, reduction.operand)
 
-    def require(self, generator: s.Syntax, requirement: Requirement) -> None:
+    def require(self, requirement: Requirement) -> None:
         words = messages.requirement_arguments(requirement.condition, requirement.message)
-        args = map(self._expressions.write_typed, (requirement.condition, *words))
-        self._call(generator, s.Method("add_requirement", tuple(args)))
+        condition = self._expressions.write_typed(requirement.condition)
+        args = (condition, *map(self._expressions.write_word, words))
+        self._statements.append(s.Run(s.Invoke(s.Own("add_requirement"), args)))
 
     def estimate(self, params: Sequence[Param]) -> None:
         for image in self._algorithm.images:
@@ -109,9 +112,8 @@ class AlgorithmWriter:
                 self._estimate_region(image.array, [None] * image.dimensions)
         for param in params:
             if (value := self._algorithm.param_estimates.get(param)) is not None:
-                constant = const(param.type, value)
-                value = bool(value) if param.type.is_bool else constants.shortest(constant)
-                self._call(self._scope.refer(param), s.Method("set_estimate", (s.Literal(value),)))
+                number = s.Constant(const(param.type, value), s.Form.NUMBER)
+                self._call(self._scope.refer(param), s.Method("set_estimate", (number,)))
         for function in self._algorithm.functions:
             self._estimate_region(function.array, function.vars)
 
@@ -137,7 +139,7 @@ class AlgorithmWriter:
         if name not in self._predicates:
             region = self._calls.pairs((dim.min, dim.extent) for dim in definition.domain)
             self._statements.append(
-                s.Declare(name, s.library_call("RDom", region, s.Literal(name)))
+                s.Declare(name, s.library_call("RDom", region, s.Literal(name)), "RDom")
             )
             self._predicates[name] = definition.predicate
             if definition.predicate is not TRUE:
@@ -152,7 +154,7 @@ class AlgorithmWriter:
         write = self._expressions.write
         target = s.Access(self._scope.refer(func), tuple(_place(write(a)) for a in definition.args))
         if in_place := _in_place(func, definition):
-            operand = self._expressions.write_coerced(in_place.args[1])
+            operand = write(in_place.args[1])
             self._statements.append(s.Define(target, operand, OPERATORS[in_place.op]))
             return
         values = [write(value) for value in definition.values]

@@ -6,7 +6,7 @@ import math
 
 from halide_nb.generator.source import syntax as s
 from halide_nb.ir.expr import Const, const
-from halide_nb.ir.types import BOOL, F32, F64, I32, Type
+from halide_nb.ir.types import F32, F64, I32, Type
 
 _LONGEST_EXACT_FLOAT = 15  # characters; a longer float32 is written to its own precision
 
@@ -24,21 +24,11 @@ def short_type_name(type_: Type) -> str | None:
     return None
 
 
-def typed(constant: Const) -> s.Syntax:
-    """An Expr, whatever surrounds it."""
-    if constant.type is BOOL:
-        return s.library_call("Expr", s.Literal(bool(constant.value)))
-    value = shortest(constant) if constant.type is F32 else constant.value
-    return cast_syntax(constant.type, s.Literal(value))
-
-
 def standalone(constant: Const) -> s.Syntax:
-    """For where a literal is not coerced: it is then a bool, an int32 or a float32."""
-    if constant.type is BOOL:
-        return s.Literal(bool(constant.value))
+    """For where a literal is not coerced, and so has the type that the language gives it."""
     if constant.type is I32 or (constant.type is F32 and _is_plain_float(constant.value)):
         return s.Literal(constant.value)
-    return typed(constant)
+    return s.Constant(constant, s.Form.ARGUMENT)
 
 
 def coerced(constant: Const) -> s.Syntax:
@@ -47,13 +37,17 @@ def coerced(constant: Const) -> s.Syntax:
     fits_int = type_.is_integer and not type_.is_bool and I32.lowest <= value <= I32.highest
     if fits_int or (type_ in (F32, F64) and _is_plain_float(value)):
         return s.Literal(value)
-    return typed(constant)
+    return s.Constant(constant, s.Form.ARGUMENT if type_ is F32 else s.Form.EXPR)
 
 
 def shortest(constant: Const) -> float:
     """The number with the fewest digits that rounds to this constant."""
     value = constant.value
-    if not constant.type.is_float or len(repr(value)) <= _LONGEST_EXACT_FLOAT:
+    if (
+        not constant.type.is_float
+        or constant.type is F64
+        or len(repr(value)) <= _LONGEST_EXACT_FLOAT
+    ):
         return value
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 10))
     return next((short for short in candidates if const(constant.type, short) is constant), value)

@@ -52,7 +52,7 @@ class DirectiveWriter:
             case Expr():
                 return self._expressions.write(value)
             case Enum():
-                return s.Library(f"{type(value).__name__}.{value.name}")
+                return s.enumerator(value)
             case bool() | int() | str():
                 return s.Literal(value)
             case list():
@@ -79,7 +79,7 @@ class DirectiveWriter:
             case d.Rename(old, new):
                 return [("rename", [old, new])]
             case d.Reorder(loops):
-                return [("reorder", [*loops])]
+                return [("reorder", _spread(loops))]
             case d.SetLoopKind(var, kind, None):
                 return [(_LOOP_METHODS[kind], [var])]
             case d.SetLoopKind(var, kind, factor, tail):
@@ -119,7 +119,7 @@ class DirectiveWriter:
             case d.AlignBounds(var, modulus, remainder):
                 return [("align_bounds", [var, modulus, *_unless(ZERO, remainder)])]
             case d.ReorderStorage(dimensions):
-                return [("reorder_storage", [*dimensions])]
+                return [("reorder_storage", _spread(dimensions))]
             case d.AlignStorage(var, alignment):
                 return [("align_storage", [var, alignment])]
             case d.BoundStorage(var, extent):
@@ -161,6 +161,11 @@ class DirectiveWriter:
 
 def _unless(default: Argument, value: Argument) -> list[Argument]:
     return [] if value is default else [value]
+
+
+def _spread(variables: tuple[Var, ...]) -> list[Argument]:
+    """C++ takes fewer than two only as a list."""
+    return [*variables] if len(variables) > 1 else [[*variables]]
 
 
 def _tile_arguments(tile: d.Tile) -> list[Argument]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import constants, messages
+from halide_nb.generator.source import constants, messages, target_facts
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.scope import Scope
 from halide_nb.ir.expr import (
@@ -25,6 +25,7 @@ from halide_nb.ir.expr import (
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import BF16, I32
+from halide_nb.language.late_values import KnownSize, Question
 
 OPERATORS = {
     Op.ADD: "+",
@@ -42,6 +43,7 @@ OPERATORS = {
     Op.SHIFT_LEFT: "<<",
     Op.SHIFT_RIGHT: ">>",
 }
+_LOGICAL = {Op.AND: "&&", Op.OR: "||"}
 _MIRRORED = {Op.LT: ">", Op.LE: ">="}
 
 _WORTH_NAMING = 3  # operations; anything smaller is clearer repeated
@@ -65,6 +67,11 @@ class ExpressionWriter:
         self._uses = Counter(roots)
         self._uses.update(arg for node in postorder(list(self._uses)) for arg in node.args)
         self._written: dict[Expr, _Written] = {}
+        self._vector_sizes = target_facts.VectorSizes(self._uses, scope)
+
+    def declare_vector_sizes(self, method: s.Syntax) -> None:
+        """Name each `natural_vector_size` of the roots, which `method` gives."""
+        self.statements += self._vector_sizes.declarations(method)
 
     def write(self, expr: Expr) -> s.Syntax:
         """For where Halide makes an Expr of a literal as it is."""
@@ -74,9 +81,16 @@ class ExpressionWriter:
 
     def write_typed(self, expr: Expr) -> s.Syntax:
         """For where a literal will not do."""
+        if isinstance(expr, Const | Text):
+            return s.Constant(expr, s.Form.EXPR)
+        syntax = self.write(expr)
+        return s.library_call("Expr", syntax) if isinstance(expr, KnownSize) else syntax
+
+    def write_word(self, expr: Expr) -> s.Syntax:
+        """For a part of a message."""
         if isinstance(expr, Text):
-            return s.library_call("Expr", s.Literal(expr.value))
-        return constants.typed(expr) if isinstance(expr, Const) else self.write(expr)
+            return s.Constant(expr, s.Form.ARGUMENT)
+        return self.write_typed(expr)
 
     def write_coerced(self, expr: Expr) -> s.Syntax:
         """For where Halide gives a literal the type that this has."""
@@ -119,7 +133,11 @@ class ExpressionWriter:
             case Const():
                 return constants.standalone(node)
             case Text():
-                return s.Literal(node.value)
+                return s.Constant(node, s.Form.EXPR)
+            case KnownSize():
+                return self._vector_sizes.write(node)
+            case Question():
+                return target_facts.ask(node)
             case Var():
                 return self.scope.refer(node)
             case Call():
@@ -127,12 +145,12 @@ class ExpressionWriter:
             case Apply():
                 return self._operator(node) if node.op in OPERATORS else self._function(node)
         assert isinstance(node, ExternCall), node
-        raise HalideError(f"A call to the C function {node.name} cannot be written in Python.")
+        raise HalideError(f"A call to the C function {node.name} cannot be exported.")
 
     def _access(self, call: Call) -> s.Syntax:
         is_table = self.scope.is_table(call.array)
         args = [_plain_offset(self.write(arg)) for arg in call.args]
-        if is_table and all(isinstance(arg, s.Literal) for arg in args):
+        if is_table and all(isinstance(arg, s.Literal) for arg in args[:1]):
             # A Buffer at plain numbers is a number. A scalar table is given a dimension.
             args[:1] = [s.library_call("i32", args[0] if args else s.Literal(0))]
         access = s.Access(self.scope.refer(call.array), tuple(args))
@@ -147,21 +165,24 @@ class ExpressionWriter:
             return s.Unary("-", self.write_typed(b))
         if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
             return s.Binary(OPERATORS[op], self.write_typed(a), self._amount(a, b))
-        if op in _MIRRORED and isinstance(a, Const) and not isinstance(b, Const):
+        if (
+            op in _MIRRORED
+            and isinstance(a, Const | KnownSize)
+            and not isinstance(b, Const | KnownSize)
+        ):
             return s.Binary(_MIRRORED[op], self.write(b), self.write_coerced(a))
         # Python would work out two literals itself and turn `1 == x` around, and `0 + x` is x.
         is_sum_start = op is Op.ADD and a is const(a.type, 0)
-        needs_type = isinstance(b, Const) or op in (Op.EQ, Op.NE) or is_sum_start
+        needs_type = isinstance(b, Const | KnownSize) or op in (Op.EQ, Op.NE) or is_sum_start
         left = self.write_typed(a) if needs_type else self.write_coerced(a)
-        return s.Binary(OPERATORS[op], left, self.write_coerced(b))
+        operator = _LOGICAL[op] if op in _LOGICAL and node.type.is_bool else OPERATORS[op]
+        return s.Binary(operator, left, self.write_coerced(b))
 
     def _function(self, node: Apply) -> s.Syntax:
         op, args, name = node.op, node.args, node.op.name.lower()
         match op:
-            case Op.NOT if node.type.is_bool:
-                return s.library_call("logical_not", self.write_typed(args[0]))
             case Op.NOT:
-                return s.Unary("~", self.write_typed(args[0]))
+                return s.Unary("!" if node.type.is_bool else "~", self.write_typed(args[0]))
             case Op.CAST:
                 return constants.cast_syntax(node.type, self.write_typed(args[0]))
             case Op.SATURATING_CAST if node.type.is_integer and not node.type.is_bool:
@@ -172,7 +193,7 @@ class ExpressionWriter:
             case Op.MAX if clamped := self._clamp(*args):
                 return clamped
             case Op.MIN | Op.MAX:
-                return _flattened(name, [self.write(arg) for arg in args])
+                return _flattened(name, self._arguments(args))
             case Op.SELECT:
                 return _flattened(name, [self.write(args[0]), *self._branches(*args[1:])])
             case Op.ROUNDING_SHIFT_LEFT | Op.ROUNDING_SHIFT_RIGHT:
@@ -183,7 +204,12 @@ class ExpressionWriter:
                 return self._message(node)
             case Op.MEMOIZE_TAG:
                 return s.library_call(name, *map(self.write_typed, args))
-        return s.library_call(name, *map(self.write, args))
+        return s.library_call(name, *self._arguments(args))
+
+    def _arguments(self, args: tuple[Expr, ...]) -> list[s.Syntax]:
+        """With only literals for arguments, C++ would call the C function of the same name."""
+        first = self.write_typed if all(isinstance(arg, Const) for arg in args) else self.write
+        return [first(args[0]), *map(self.write, args[1:])]
 
     def _clamp(self, inner: Expr, lowest: Expr) -> s.Syntax | None:
         if not (isinstance(inner, Apply) and inner.op is Op.MIN):
@@ -202,8 +228,7 @@ class ExpressionWriter:
         is_coerced = has_expr and if_true.type.is_integer and not if_true.type.is_bool
         write = self.write_coerced if is_coerced else self.write
         if self._is_func_ref(if_true) and self._is_func_ref(if_false):
-            # Halide 21 would take them for Tuples, and give a tuple of one.
-            return [write(if_true), s.library_call("Expr", write(if_false))]
+            return [write(if_true), s.AsExpr(write(if_false))]
         return [write(if_true), write(if_false)]
 
     def _is_func_ref(self, node: Expr) -> bool:
@@ -217,7 +242,7 @@ class ExpressionWriter:
 
     def _message(self, node: Apply) -> s.Syntax:
         value, condition = node.args[:2]
-        args = [self.write_typed(arg) for arg in (value, *messages.extra_arguments(node))]
+        args = [self.write_typed(value), *map(self.write_word, messages.extra_arguments(node))]
         if node.op is Op.PRINT and condition is TRUE:
             return s.library_call("print", *args)
         name = "print_when" if node.op is Op.PRINT else "require"

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from halide_nb.errors import HalideError
 from halide_nb.generator.source import syntax as s
@@ -32,10 +36,25 @@ from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import Type
 from halide_nb.program.algorithm import Algorithm, Data
-from halide_nb.program.schedule import RFactor, Schedule, Wrap
+from halide_nb.program.schedule import LimitParam, RFactor, Schedule, Wrap
 
-SELF = s.Name("self")
 _Step = Defined | Boundary | Reduction | Wrap
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a host language asks of a Generator, beyond spelling."""
+
+    is_reserved: Callable[[str], bool]
+    declares_limits: bool  # a scalar input's range is a part of its declaration, and not a call
+    class_suffix: str = ""
+
+    def adapt(self, identifier: str) -> str:
+        # Halide's rule for the names of inputs and outputs.
+        identifier = re.sub("__+", "_", identifier).lstrip("_")
+        # Halide 21 calls the loops that it makes up v1, v2 and so on.
+        identifier = re.sub(r"^v(\d+)$", r"v_\1", identifier)
+        return f"{identifier}_" if self.is_reserved(identifier) else identifier
 
 
 @dataclass(frozen=True)
@@ -45,12 +64,21 @@ class Port:
     name: str
     types: tuple[Type, ...]
     dimensions: int | None
+    lowest: Expr | None = None
+    highest: Expr | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
+    values_name: str  # for a language that keeps the values apart from the Buffer
     data: Data
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """In NumPy's order. Halide 21 takes bfloat16 values only as bits, and no scalar table."""
+        array = np.atleast_1d(self.data.array.T)
+        return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
 
 @dataclass(frozen=True)
@@ -60,7 +88,19 @@ class GeneratorSource:
     tables: list[Table]
     inputs: list[Port]
     outputs: list[Port]
-    body: list[s.Statement]
+    algorithm: list[s.Statement]
+    estimates: list[s.Statement]
+    schedule: list[s.Statement]
+
+
+@dataclass(frozen=True)
+class ScheduleSource:
+    """A schedule for a Generator that exists, and that has the parts which it `needs`."""
+
+    needs: list[str]
+    outputs: list[str]
+    limited: list[Port]
+    statements: list[s.Statement]
 
 
 def generator_source(
@@ -68,32 +108,26 @@ def generator_source(
     schedule: Schedule,
     name: str,
     arguments: Sequence[Array | Param],
-    reserved: Collection[str],
+    rules: Rules,
 ) -> GeneratorSource:
-    """The inputs start with `arguments`. No identifier is one of the dialect's `reserved`."""
-
-    def adapt(identifier: str) -> str:
-        # Halide's rule for the names of inputs and outputs.
-        identifier = re.sub("__+", "_", identifier).lstrip("_")
-        # Halide 21 calls the loops that it makes up v1, v2 and so on.
-        identifier = re.sub(r"^v(\d+)$", r"v_\1", identifier)
-        return f"{identifier}_" if identifier in reserved else identifier
-
+    """The inputs start with `arguments`."""
     algorithm = with_domains_used(algorithm)
-    scope = Scope(algorithm, schedule, adapt)
-    schedule = relevant(schedule, scope)
+    scope = Scope(algorithm, schedule, rules.adapt)
+    schedule = _portable(schedule, scope)
     steps = _steps(algorithm, schedule, scope)
     schedule = Schedule(tuple(it for it in schedule.directives if not _is_among(it, steps)))
-    roots = [*other_roots(algorithm), *operands(schedule)]
+    roots = [*other_roots(algorithm)]
     roots += [root for step in steps if not isinstance(step, Wrap) for root in step.roots()]
     _check_operators(roots)
 
-    images = [image for image in algorithm.images if image.data is None]
-    params = _params(algorithm, roots)
+    params = _params(algorithm, [*roots, *operands(schedule)])
     ports: dict[Array | Param, Port] = {
-        it.array: Port(scope.identifier(it.array), (it.type,), it.dimensions) for it in images
+        image.array: Port(scope.identifier(image.array), (image.type,), image.dimensions)
+        for image in algorithm.images
+        if image.data is None
     }
     ports |= {param: Port(scope.identifier(param), (param.type,), None) for param in params}
+    ports |= _limited(schedule, scope)
     inputs = [ports[key] for key in dict.fromkeys((*arguments, *ports)) if key in ports]
     functions = {function.array: function for function in algorithm.functions}
     outputs = [
@@ -101,30 +135,56 @@ def generator_source(
         for output in algorithm.outputs
     ]
 
-    body: list[s.Statement] = [
-        s.Declare(port.name, s.Member(SELF, port.name)) for port in (*inputs, *outputs)
-    ]
+    body: list[s.Statement] = []
     expressions = ExpressionWriter(scope, roots, body)
-    _write_body(algorithm, schedule, steps, params, expressions)
-    tables = [Table(scope.identifier(it.array), it.data) for it in algorithm.images if it.data]
-    class_name = scope.fresh("".join(word[:1].upper() + word[1:] for word in name.split("_")))
-    return GeneratorSource(name, class_name, tables, inputs, outputs, body)
+    writer = AlgorithmWriter(algorithm, expressions)
+    _write_algorithm(algorithm, steps, writer, expressions)
+    end = len(body)
+    writer.estimate(params)
+    scheduling = _schedule_statements(algorithm, schedule, scope, rules)
+    tables = [
+        Table(table := scope.identifier(image.array), scope.fresh(f"{table}_values"), image.data)
+        for image in algorithm.images
+        if image.data
+    ]
+    words = "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+    class_name = scope.fresh(words + rules.class_suffix)
+    return GeneratorSource(
+        name, class_name, tables, inputs, outputs, body[:end], body[end:], scheduling
+    )
 
 
-def _write_body(
+def schedule_source(algorithm: Algorithm, schedule: Schedule, rules: Rules) -> ScheduleSource:
+    """It calls the algorithm's parts what `generator_source` does."""
+    scope = Scope(algorithm, schedule, rules.adapt)
+    schedule = _portable(schedule, scope)
+    statements = _schedule_statements(algorithm, schedule, scope, rules)
+    return ScheduleSource(
+        s.undeclared_names(statements),
+        [scope.identifier(output) for output in algorithm.outputs],
+        list(_limited(schedule, scope).values()),
+        statements,
+    )
+
+
+def _portable(schedule: Schedule, scope: Scope) -> Schedule:
+    """The directives that have an effect, if Halide 21 can say them."""
+    schedule = relevant(schedule, scope)
+    arrays = (thing for thing in mentioned(schedule) if isinstance(thing, Array))
+    if tables := sorted(map(scope.identifier, filter(scope.is_table, arrays))):
+        raise HalideError(f"The schedule mentions {tables[0]}, a Buffer. Read it through a Func.")
+    _check_operators(operands(schedule))
+    return schedule
+
+
+def _write_algorithm(
     algorithm: Algorithm,
-    schedule: Schedule,
     steps: Sequence[_Step],
-    params: Sequence[Param],
+    writer: AlgorithmWriter,
     expressions: ExpressionWriter,
 ) -> None:
-    scope, body = expressions.scope, expressions.statements
-    writer = AlgorithmWriter(algorithm, expressions)
-    scheduler = ScheduleWriter(expressions, is_portable=True)
-
-    _heading(body, "Algorithm")
-    pure_vars = dict.fromkeys(var for function in algorithm.functions for var in function.vars)
-    _declare_vars(pure_vars, scope, body)
+    body = expressions.statements
+    _declare_vars(_pure_vars(algorithm), expressions.scope, body)
     for before, step in itertools.pairwise((None, *steps)):
         if not isinstance(before, Reduction):
             body.append(s.Blank())
@@ -136,27 +196,46 @@ def _write_body(
             case Reduction():
                 writer.reduce(step)
             case Wrap():
-                scheduler.write(Schedule((step,)))
+                ScheduleWriter(expressions, is_portable=True).write(Schedule((step,)))
     for requirement in algorithm.requirements:
-        writer.require(SELF, requirement)
-
-    if algorithm.region_estimates or algorithm.param_estimates:
-        _heading(body, "Estimates")
-        writer.estimate(params)
-    if schedule.directives:
-        _heading(body, "Schedule")
-        _declare_vars([v for v in loop_vars(schedule, scope) if v not in pure_vars], scope, body)
-        scheduler.write(schedule)
+        writer.require(requirement)
 
 
-def _heading(body: list[s.Statement], title: str) -> None:
-    body += [s.Blank(), s.Comment(title)]
+def _schedule_statements(
+    algorithm: Algorithm, schedule: Schedule, scope: Scope, rules: Rules
+) -> list[s.Statement]:
+    """They need no name from the algorithm but those of its Funcs, inputs, Vars and RDoms."""
+    if rules.declares_limits:
+        schedule = Schedule(tuple(d for d in schedule.directives if not isinstance(d, LimitParam)))
+    statements: list[s.Statement] = []
+    declared = _pure_vars(algorithm)
+    _declare_vars([v for v in loop_vars(schedule, scope) if v not in declared], scope, statements)
+    expressions = ExpressionWriter(scope, operands(schedule), statements)
+    expressions.declare_vector_sizes(s.Own("natural_vector_size"))
+    if statements:
+        statements.append(s.Blank())
+    ScheduleWriter(expressions, is_portable=True).write(schedule)
+    return statements
+
+
+def _pure_vars(algorithm: Algorithm) -> Collection[Var]:
+    return dict.fromkeys(var for function in algorithm.functions for var in function.vars)
+
+
+def _limited(schedule: Schedule, scope: Scope) -> dict[Array | Param, Port]:
+    """The scalar inputs that have a range, each with the last one that it was given."""
+    return {
+        it.param: Port(scope.identifier(it.param), (it.param.type,), None, it.lowest, it.highest)
+        for it in schedule.directives
+        if isinstance(it, LimitParam)
+    }
 
 
 def _declare_vars(variables: Iterable[Var], scope: Scope, body: list[s.Statement]) -> None:
     named = {var: scope.identifier(var) for var in variables if not is_implicit(var)}
     reductions = {var: name for var, name in named.items() if isinstance(var, ReductionVar)}
-    body.append(s.DeclareVars(tuple(name for var, name in named.items() if var not in reductions)))
+    if names := tuple(name for var, name in named.items() if var not in reductions):
+        body.append(s.DeclareVars(names))
     body += [declare_loop(var, name, name) for var, name in reductions.items()]
 
 
@@ -172,8 +251,6 @@ def _steps(algorithm: Algorithm, schedule: Schedule, scope: Scope) -> list[_Step
         if array in partial or (array in wraps and array in algorithm.outputs):
             raise HalideError(f"{name} is made by the schedule, but the algorithm needs it first.")
     scheduled = {thing for thing in mentioned(schedule) if isinstance(thing, Array)}
-    if tables := sorted(map(scope.identifier, filter(scope.is_table, scheduled))):
-        raise HalideError(f"The schedule mentions {tables[0]}, a Buffer. Read it through a Func.")
     short_forms: dict[Array, _Step] = {
         **recognise_boundaries(algorithm, schedule),
         **recognise_reductions(algorithm, scheduled),

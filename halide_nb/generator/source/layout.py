@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,30 +47,35 @@ def is_chain(box: Box) -> bool:
     return len(box.parts) > 1 and not box.are_arguments
 
 
-def break_lines(box: Box, indent: str) -> list[str]:
+def break_lines(box: Box, indent: str, *, hangs: bool = False) -> list[str]:
+    """A closing bracket that `hangs` ends the last line, as in C++. Otherwise it has its own."""
+    again = functools.partial(break_lines, hangs=hangs)
     if len(indent) + len(box.flat) <= WIDTH or not box.parts:
         return [indent + box.flat]
     if is_chain(box):
         first, *middle, last = box.parts
         hugging = last.wrapped(before=f"{box.head}{first.flat} ", after=box.tail)
         if not (middle or first.parts or is_chain(last)) and last.parts:
-            return break_lines(hugging, indent)  # as in `+ 3 * (`
+            return again(hugging, indent)  # as in `+ 3 * (`
         parts = [first.wrapped(before=box.head), *middle, last.wrapped(after=box.tail)]
-        return [line for part in parts for line in break_lines(part, indent)]
+        return [line for part in parts for line in again(part, indent)]
     inner = indent + INDENT
-    together = ", ".join(part.flat for part in box.parts)
+    *others, last = box.parts
+    ending, closing = (box.tail, []) if hangs else ("", [indent + box.tail])
+    together = ", ".join(part.flat for part in box.parts) + ending
+    parts = [part.wrapped(after=",") for part in others]
+    parts.append(last.wrapped(after=ending if hangs or not others else ","))
     if len(inner) + len(together) <= WIDTH:
         body = [inner + together]
-    elif len(box.parts) == 1:
-        body = break_lines(box.parts[0], inner)
-    elif not any(part.parts for part in box.parts):
-        body = _fill([f"{part.flat}," for part in box.parts], inner)
+    elif not any(part.parts for part in parts):
+        body = fill([part.flat for part in parts], inner)
     else:
-        body = [line for part in box.parts for line in break_lines(part.wrapped(after=","), inner)]
-    return [indent + box.head, *body, indent + box.tail]
+        body = [line for part in parts for line in again(part, inner)]
+    return [indent + box.head, *body, *closing]
 
 
-def _fill(words: Sequence[str], indent: str) -> list[str]:
+def fill(words: Sequence[str], indent: str) -> list[str]:
+    """As many words on each line as fit."""
     lines = [indent + words[0]]
     for word in words[1:]:
         if len(lines[-1]) + 1 + len(word) <= WIDTH:

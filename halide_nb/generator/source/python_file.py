@@ -7,19 +7,20 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from halide_nb.generator.base import RESERVED_NAMES
 from halide_nb.generator.source import constants
 from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.generators import GeneratorSource, Port, Table
+from halide_nb.generator.source.generators import GeneratorSource, Port, Rules, Table
 from halide_nb.generator.source.layout import INDENT, WIDTH
-from halide_nb.generator.source.python import format_statements
+from halide_nb.generator.source.python import PYTHON
 from halide_nb.ir.expr import const
 from halide_nb.ir.types import TypeCode, make_type
 
-RESERVED = frozenset({"base64", "float", "hasattr", "np", "self", "zlib"})
-"""What the file itself uses, besides `hl`."""
+# What the file itself uses, besides `hl`.
+_RESERVED = RESERVED_NAMES | {"base64", "float", "hasattr", "np", "self", "zlib"}
+RULES = Rules(_RESERVED.__contains__, declares_limits=False)
 
 _LARGEST_LISTED_TABLE = 4096  # elements; a larger one is compressed
 _NUMPY = s.Name("np")
@@ -33,10 +34,23 @@ def format_generator(source: GeneratorSource) -> str:
         _ports("Input", source.inputs),
         _ports("Output", source.outputs),
         f"{INDENT}def generate(self):\n",
-        format_statements(source.body, 2 * INDENT),
+        PYTHON.statements(_body(source), 2 * INDENT),
         f'\n\nif __name__ == "__main__":\n{INDENT}hl.main()\n',
     ]
     return "".join(sections)
+
+
+def _body(source: GeneratorSource) -> Iterator[s.Statement]:
+    for port in (*source.inputs, *source.outputs):
+        yield s.Declare(port.name, s.Own(port.name))
+    parts = {
+        "Algorithm": source.algorithm,
+        "Estimates": source.estimates,
+        "Schedule": source.schedule,
+    }
+    for title, statements in parts.items():
+        if statements:
+            yield from (s.Blank(), s.Comment(title), *statements)
 
 
 def _imports(tables: Sequence[Table]) -> str:
@@ -57,23 +71,20 @@ def _ports(direction: str, ports: Sequence[Port]) -> str:
         if ports:
             yield s.Blank()
 
-    return format_statements(declarations(), INDENT)
+    return PYTHON.statements(declarations(), INDENT)
 
 
 def _table(table: Table) -> str:
-    """Halide 21 takes no bfloat16 array, so that is written as its bits, and no scalar one."""
-    array = np.atleast_1d(table.data.array.T)
-    if array.dtype.name == "bfloat16":
-        array = array.view(np.uint16)
+    array = table.array
     if _is_packed(array):
         text = _packed(table.name, array)
     else:
         values = s.method_call(_NUMPY, "array", _listed(array), _dtype(array))
         buffer = s.library_call("Buffer", values, s.Literal(table.name))
-        text = format_statements([s.Declare(table.name, buffer)])
+        text = PYTHON.statements([s.Declare(table.name, buffer)])
     if any(table.data.mins):
         mins = s.Method("set_min", (s.Items(tuple(map(s.Literal, table.data.mins))),))
-        text += format_statements([s.Chain(s.Name(table.name), (mins,))])
+        text += PYTHON.statements([s.Chain(s.Name(table.name), (mins,))])
     return text
 
 
@@ -104,4 +115,4 @@ def _packed(name: str, array: NDArray[Any]) -> str:
     shaped = s.method_call(flat, "reshape", *map(s.Literal, array.shape))
     buffer = s.library_call("Buffer", s.method_call(shaped, "copy"), s.Literal(name))
     unpack = f'{name} = zlib.decompress(base64.b64decode("""\n{rows}"""))\n'
-    return unpack + format_statements([s.Declare(name, buffer)])
+    return unpack + PYTHON.statements([s.Declare(name, buffer)])

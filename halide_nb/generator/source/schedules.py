@@ -9,8 +9,9 @@ from dataclasses import fields
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.directives import Argument, DirectiveWriter
 from halide_nb.generator.source.expressions import ExpressionWriter
-from halide_nb.generator.source.python import format_statements
+from halide_nb.generator.source.python import PYTHON
 from halide_nb.generator.source.scope import Scope, is_implicit
+from halide_nb.generator.source.target_facts import with_plain_sizes
 from halide_nb.ir.expr import Array, Expr, Field, NamedVar, Param, ReductionVar, Var
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm
@@ -25,6 +26,8 @@ def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
     """The body of a `%%schedule` cell that records this schedule."""
     scope = Scope(algorithm, schedule)
     schedule = relevant(schedule, scope)
+    if scope.fresh("target") != "target":  # a part of the pipeline hides the cell's target
+        schedule = with_plain_sizes(schedule)
     statements: list[s.Statement] = []
     in_scope = {var for function in algorithm.functions for var in function.vars}
     for var in loop_vars(schedule, scope):
@@ -34,13 +37,15 @@ def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
         is_implied = isinstance(var, NamedVar) and label == name and name not in _PREDEFINED
         if var not in in_scope and not is_implied:
             statements.append(declare_loop(var, name, label))
-    ScheduleWriter(ExpressionWriter(scope, operands(schedule), statements)).write(schedule)
-    return format_statements(statements)
+    expressions = ExpressionWriter(scope, operands(schedule), statements)
+    expressions.declare_vector_sizes(s.Member(s.Name("target"), "natural_vector_size"))
+    ScheduleWriter(expressions).write(schedule)
+    return PYTHON.statements(statements)
 
 
 def declare_loop(var: Var, name: str, label: str) -> s.Declare:
     kind = "RVar" if isinstance(var, ReductionVar) else "Var"
-    return s.Declare(name, s.library_call(kind, s.Literal(label)))
+    return s.Declare(name, s.library_call(kind, s.Literal(label)), kind)
 
 
 def relevant(schedule: Schedule, scope: Scope) -> Schedule:
@@ -161,8 +166,12 @@ class ScheduleWriter:
         self._statements.append(s.Chain(subject, (method,)))
 
     def _declare(self, made: Array | str, subject: s.Syntax, method: s.Method) -> None:
-        name = made if isinstance(made, str) else self._scope.identifier(made)
-        self._statements.append(s.Declare(name, s.method_call(subject, method.name, *method.args)))
+        """Keep the Func that a call makes, or under this name, the Stage."""
+        name, kind = (
+            (made, "Stage") if isinstance(made, str) else (self._scope.identifier(made), "Func")
+        )
+        value = s.method_call(subject, method.name, *method.args)
+        self._statements.append(s.Declare(name, value, kind))
 
     def _specialize(self, subject: s.Syntax, directive: d.Specialize) -> None:
         branch = (directive.func, directive.stage, (*directive.branch, directive.condition))

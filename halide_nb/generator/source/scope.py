@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 from halide_nb.generator.source import syntax as s
 from halide_nb.ir.expr import Array, Field, NamedVar, Shape, Var
 from halide_nb.program.algorithm import Algorithm
-from halide_nb.program.naming import Names
+from halide_nb.program.naming import Names, plain_name
 from halide_nb.program.plan import OUTERMOST
 from halide_nb.program.schedule import RFactor, Schedule, Wrap
 
@@ -20,11 +21,28 @@ def is_implicit(thing: Array | Var) -> bool:
     return isinstance(thing, NamedVar) and re.fullmatch(r"_(0|[1-9][0-9]*)", thing.name) is not None
 
 
+def _in_ascii(name: str) -> str:
+    """Accents are dropped, and any other letter or digit is written as Unicode calls it."""
+
+    def spell(character: str) -> str:
+        if character.isascii():
+            return character
+        if not character.isalnum():
+            return "" if unicodedata.combining(character) else "_"
+        word = re.split("[ -]", unicodedata.name(character, "").partition(" WITH ")[0])[-1]
+        return word.capitalize() if character.isupper() else word.lower()
+
+    return "".join(map(spell, unicodedata.normalize("NFKD", name.replace("ß", "ss"))))
+
+
 class Scope:
-    """The identifiers of `program.naming`, each passed through `adapt` until it stays the same."""
+    """The identifiers of `program.naming`, each passed through `adapt` until it stays the same.
+
+    With `adapt`, a name that is not ASCII is also spelled out, so that it keeps its meaning.
+    """
 
     def __init__(
-        self, algorithm: Algorithm, schedule: Schedule, adapt: Callable[[str], str] = str
+        self, algorithm: Algorithm, schedule: Schedule, adapt: Callable[[str], str] | None = None
     ) -> None:
         self.images = {image.array: image for image in algorithm.images}
         self.components = {function.array: len(function.types) for function in algorithm.functions}
@@ -36,6 +54,11 @@ class Scope:
         self._names = Names(algorithm, schedule)
         self._adapt = adapt
         self._adapted: dict[str, str] = {}
+        # These come first, so that they are the same whatever else is written.
+        arrays = [*self.images, *(function.array for function in algorithm.functions)]
+        things: list[Array | Var] = [*arrays, *algorithm.params]
+        for thing in things:
+            self.identifier(thing)
         self.domains = {self._identifier(name): dims for name, dims in self._names.domains.items()}
         self.domain_vars = {
             dim.var: s.Member(s.Name(name), "xyzw"[i]) if i < 4 else s.Item(s.Name(name), i)
@@ -48,7 +71,10 @@ class Scope:
 
     def identifier(self, thing: Array | Var) -> str:
         """The name of anything but a variable of an RDom."""
-        return self._identifier(self._names[thing])
+        name = self._names[thing]
+        if self._adapt and not thing.name.isascii() and name not in self._adapted:
+            self._adapted[name] = self.fresh(_in_ascii(plain_name(thing.name)))
+        return self._identifier(name)
 
     def fresh(self, wanted: str) -> str:
         return self._identifier(self._names.fresh(wanted))
@@ -95,7 +121,7 @@ class Scope:
     def _identifier(self, name: str) -> str:
         if name not in self._adapted:
             adapted = name
-            while (wanted := self._adapt(adapted)) != adapted:
+            while self._adapt and (wanted := self._adapt(adapted)) != adapted:
                 adapted = self._names.fresh(wanted)
             self._adapted[name] = adapted
         return self._adapted[name]

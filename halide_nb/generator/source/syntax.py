@@ -1,15 +1,19 @@
 """Halide source code as a tree that belongs to no host language. A dialect spells it.
 
-    Syntax    = Name | Library | Literal | Member | Invoke | Access | Item | Unary | Binary | Items
-    Statement = Declare | DeclareVars | Define | Chain | Guarded | Comment | Blank
+    Syntax    = Name | Library | Own | Literal | Constant | AsExpr
+              | Member | Invoke | Access | Item | Unary | Binary | Items
+    Statement = Declare | DeclareVars | Define | Chain | Run | Guarded | Comment | Blank
 
 A tree is shallow whatever the program: `expressions` names what would nest too deeply.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, is_dataclass
+from enum import Enum, auto
 
+from halide_nb.ir.expr import Const, Text
 from halide_nb.ir.types import Type
 
 
@@ -28,8 +32,38 @@ class Library:
 
 
 @dataclass(frozen=True)
+class Own:
+    """A member of the Generator itself."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Literal:
+    """An int that fits an int32, a float that is a float32, a flag or a label."""
+
     value: bool | int | float | str
+
+
+class Form(Enum):
+    EXPR = auto()  # an Expr, whatever surrounds it
+    ARGUMENT = auto()  # anything that a function turns into that Expr
+    NUMBER = auto()  # a number of the host language
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A constant that keeps its type. Each language has literals for different types."""
+
+    node: Const | Text
+    form: Form
+
+
+@dataclass(frozen=True)
+class AsExpr:
+    """A call of a Func, where a language might take it for a Tuple."""
+
+    operand: Syntax
 
 
 @dataclass(frozen=True)
@@ -68,6 +102,8 @@ class Unary:
 
 @dataclass(frozen=True)
 class Binary:
+    """Besides the operators of both languages, `&&` and `||` on bools and `//` on host ints."""
+
     operator: str
     left: Syntax
     right: Syntax
@@ -81,7 +117,9 @@ class Items:
     is_record: bool = False
 
 
-Syntax = Name | Library | Literal | Member | Invoke | Access | Item | Unary | Binary | Items
+Syntax = (Name | Library | Own | Literal | Constant | AsExpr) | (
+    Member | Invoke | Access | Item | Unary | Binary | Items
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +134,7 @@ class Method:
 class Declare:
     name: str
     value: Syntax
+    kind: str = "Expr"  # a class of Halide's, or int; nothing if the name is declared elsewhere
 
 
 @dataclass(frozen=True)
@@ -123,6 +162,13 @@ class Chain:
 
 
 @dataclass(frozen=True)
+class Run:
+    """A call that is made for its effect."""
+
+    call: Invoke
+
+
+@dataclass(frozen=True)
 class Guarded:
     """A call that runs only where Funcs have its method, which Halide 21's do not."""
 
@@ -140,7 +186,7 @@ class Blank:
     pass
 
 
-Statement = Declare | DeclareVars | Define | Chain | Guarded | Comment | Blank
+Statement = Declare | DeclareVars | Define | Chain | Run | Guarded | Comment | Blank
 
 
 def library_call(path: str, *args: Syntax) -> Invoke:
@@ -155,6 +201,10 @@ def record(*items: Syntax) -> Items:
     return Items(items, is_record=True)
 
 
+def enumerator(value: Enum) -> Library:
+    return Library(f"{type(value).__name__}.{value.name}")
+
+
 def type_syntax(type_: Type) -> Invoke:
     if type_.is_bool:
         return library_call("Bool")
@@ -162,3 +212,24 @@ def type_syntax(type_: Type) -> Invoke:
         return library_call("Handle")
     maker = {"INT": "Int", "UINT": "UInt", "FLOAT": "Float", "BFLOAT": "BFloat"}[type_.code.name]
     return library_call(maker, Literal(type_.bits))
+
+
+def walk(root: object) -> Iterator[object]:
+    """Everything in a statement or a tree, in the order in which it is written."""
+    yield root
+    if isinstance(root, tuple | list):
+        for part in root:
+            yield from walk(part)
+    elif is_dataclass(root):
+        yield from walk(list(vars(root).values()))
+
+
+def declared_names(statements: Sequence[Statement]) -> set[str]:
+    singles = {it.name for it in statements if isinstance(it, Declare)}
+    return singles.union(*(it.names for it in statements if isinstance(it, DeclareVars)))
+
+
+def undeclared_names(statements: Sequence[Statement]) -> list[str]:
+    declared = declared_names(statements)
+    used = dict.fromkeys(node.text for node in walk(statements) if isinstance(node, Name))
+    return [name for name in used if name not in declared]
