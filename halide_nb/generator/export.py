@@ -58,7 +58,18 @@ def _text(
         )
     name = "_".join(re.findall("[A-Za-z0-9]+", file_name[: -len(suffix)]))
     name = name if name.isidentifier() else f"pipeline_{name}".rstrip("_")
-    match _FORMS[suffix]:
+    return source_text(_FORMS[suffix], algorithm, schedule, name, arguments)
+
+
+def source_text(
+    form: str,
+    algorithm: Algorithm,
+    schedule: Schedule,
+    name: str,
+    arguments: Sequence[Array | Param] = (),
+) -> str:
+    """The text of a file. `form` is a key of `SUFFIXES`, and `name` is a C identifier."""
+    match form:
         case "Python":
             source = generator_source(algorithm, schedule, name, arguments, python_file.RULES)
             return python_file.format_generator(source)

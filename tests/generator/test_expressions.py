@@ -8,8 +8,10 @@ import pytest
 import halide_nb as hl
 from halide_nb.generator.export import export
 from halide_nb.generator.loading import load_generator
-from halide_nb.ir.expr import Call, call
+from halide_nb.ir.expr import Call, Const, apply, call, const
+from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import keep, rewrite
+from halide_nb.language.nodes import is_op
 from halide_nb.language.snapshot import snapshot
 from tests.generator.official import run_on_official
 
@@ -114,14 +116,21 @@ def test_the_export_builds_the_same_nodes(seed, tmp_path):
     again, _ = load(path)
     inputs = {a.array: b.array for a, b in zip(again.images, original.images, strict=True)}
 
-    def on_original_inputs(node, args):
+    def normal(node, args):
+        """On the original's inputs, and with weights as the export tidies them."""
         if isinstance(node, Call):
-            return call(inputs[node.array], 0, node.type, args)
-        return keep(node, args)
+            return call(inputs.get(node.array, node.array), 0, node.type, args)
+        if is_op(node, Op.ADD) and is_op(args[1], Op.MUL):
+            weight, value = args[1].args
+            if isinstance(weight, Const) and 0 < -weight.value <= node.type.highest:
+                term = normal(args[1], (const(node.type, -weight.value), value))
+                return apply(Op.SUB, node.type, (args[0], term))
+        is_unit = is_op(node, Op.MUL) and args[0] is const(node.type, 1)
+        return args[1] if is_unit else keep(node, args)
 
     for before, after in zip(original.functions, again.functions, strict=True):
-        (value,) = after.definitions[0].values
-        assert rewrite(value, on_original_inputs, {}) is before.definitions[0].values[0]
+        old, new = (rewrite(it.definitions[0].values[0], normal, {}) for it in (before, after))
+        assert new is old
 
 
 def test_halide_21_gives_the_export_the_same_types_and_values(tmp_path):
@@ -155,6 +164,7 @@ def definition_of(build, tmp_path):
         (lambda x, a, b, _: b * 0.5 + 0.1, "b[x] * 0.5 + hl.f32(0.1)"),
         (lambda x, a, b, _: (x > 0) & (b <= 1) & (a != 2), "(x > 0) & (b[x] <= 1.0) & (a[x] != 2)"),
         (lambda x, a, b, _: hl.mux(x, [1, 5, 9]), "hl.select(x == 0, 1, x == 1, 5, 9)"),
+        (lambda x, a, b, _: 1 * b + -2 * b + -1 * b, "b[x] - 2.0 * b[x] - b[x]"),
         (lambda x, a, b, _: hl.u8_sat(-b), "hl.u8_sat(-b[x])"),
         (lambda x, a, b, src: sum(src[x + i] for i in (-1, 0, 1)), "a[x - 1] + a[x] + a[x + 1]"),
         (lambda x, a, b, src: hl.sum(src[x + hl.RDom([(0, 3)], "r")]), "hl.sum(a[x + r.x])"),

@@ -31,15 +31,14 @@ class Defined:
             in_place = _in_place(self.function.array, definition)
             yield from definition.args
             yield from in_place.args[1:] if in_place else definition.values
-            yield definition.predicate
 
 
 def other_roots(algorithm: Algorithm) -> Iterator[Expr]:
-    """The expressions of an algorithm that are in no Func's args, values or predicates."""
-    domains = {
-        definition.domain for function in algorithm.functions for definition in function.definitions
-    }
-    yield from (end for domain in domains for dim in domain for end in (dim.min, dim.extent))
+    """The expressions of an algorithm that are in no Func's args or values."""
+    definitions = (it for function in algorithm.functions for it in function.definitions)
+    for domain, predicate in dict.fromkeys((it.domain, it.predicate) for it in definitions):
+        yield from (end for dim in domain for end in (dim.min, dim.extent))
+        yield predicate
     for requirement in algorithm.requirements:
         yield from (requirement.condition, *requirement.message)
     for region in algorithm.region_estimates.values():

@@ -43,13 +43,11 @@ class Cpp(Dialect):
 
     def _lines(self, statement: s.Statement, indent: str) -> list[str]:
         match statement:
-            case s.Declare(name, s.Invoke(s.Library(maker), (s.Literal(str()),)), "Var" | "RVar"):
-                return self.declarations(maker, [labelled(name)], indent)
             case s.Declare(name, value, kind):
                 declarator = {"int": "const int ", "": ""}.get(kind, f"{kind} ") + name
                 return self._assignment(f"{declarator} =", value, indent)
-            case s.DeclareVars(names):
-                return self.declarations("Var", list(map(labelled, names)), indent)
+            case s.DeclareVars(names, kind):
+                return self.declarations(kind, list(map(labelled, names)), indent)
             case s.Define(target, value, operator):
                 if isinstance(value, s.Items):
                     value = s.library_call("Tuple", *value.items)
@@ -158,8 +156,8 @@ def number(constant: Const) -> str:
         return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
     if type_.is_float:
         return repr(value) if type_ is F64 else f"{constants.shortest(const(F32, value))!r}f"
-    if value == type_.lowest and type_ in (I32, I64):
-        return f"INT{type_.bits}_MIN"  # its magnitude would have a wider type
+    if type_ in (I32, I64) and value in (type_.lowest, type_.highest):
+        return f"INT{type_.bits}_{'MIN' if value < 0 else 'MAX'}"  # no literal is the lowest
     return f"{value}u" if value > I64.highest else str(value)
 
 

@@ -23,7 +23,7 @@ from halide_nb.generator.source.generators import (
     ScheduleSource,
     Table,
 )
-from halide_nb.generator.source.layout import INDENT, WIDTH
+from halide_nb.generator.source.layout import INDENT, WIDTH, Box
 from halide_nb.ir.expr import Const, const
 from halide_nb.ir.types import BF16, F16, U16
 from halide_nb.language.types import ELEMENT_TYPES
@@ -51,8 +51,8 @@ def format_generator(source: GeneratorSource) -> str:
         generate += [s.Blank(), s.Comment("Estimates"), *source.estimates]
     members = [*(_buffer(table) for table in source.tables), *_members(source.algorithm, cpp)]
     inside = [
-        _lines(f"{INDENT}{_port('Input', port, cpp)}" for port in source.inputs),
-        _lines(f"{INDENT}{_port('Output', port, cpp)}" for port in source.outputs),
+        _lines(_ports("Input", source.inputs, cpp)),
+        _lines(_ports("Output", source.outputs, cpp)),
         _method("generate", cpp.statements(generate, 2 * INDENT)),
         _method("schedule", cpp.statements(source.schedule, 2 * INDENT)),
         f"private:\n{_lines(members)}" if members else "",
@@ -80,7 +80,7 @@ def format_schedule(source: ScheduleSource, name: str) -> str:
     heading = textwrap.wrap(about, WIDTH - 3, break_long_words=False)
     if source.limited:
         heading.append("It relies on these ranges, which only a declaration can give:")
-        heading += [INDENT + _port("Input", port, cpp) for port in source.limited]
+        heading += _ports("Input", source.limited, cpp)
     is_self_contained = all(map(_is_inherited, s.walk(source.statements)))
     sections = [
         cpp.statements(map(s.Comment, heading)),
@@ -108,10 +108,16 @@ def _method(name: str, body: str) -> str:
     return f"{INDENT}void {name}() {{\n{body}{INDENT}}}\n"
 
 
-def _port(direction: str, port: Port, cpp: Cpp) -> str:
-    args, (type_, *others) = [f'"{port.name}"'], port.types
+def _ports(direction: str, ports: Sequence[Port], cpp: Cpp) -> Iterator[str]:
+    for port in ports:
+        yield from layout.break_lines(_port(direction, port, cpp), INDENT, hangs=True)
+
+
+def _port(direction: str, port: Port, cpp: Cpp) -> Box:
+    args, (type_, *others) = [Box(f'"{port.name}"')], port.types
     if others:
-        args.append(cpp.text(s.Items(tuple(map(s.type_syntax, port.types)))))
+        types = [Box(cpp.text(s.type_syntax(it))) for it in port.types]
+        args.append(layout.arguments("{", types, "}"))
     if port.dimensions is not None:
         element = f"Buffer<{'void' if others else type_name(type_)}, {port.dimensions}>"
     elif type_ in (F16, BF16):
@@ -120,8 +126,8 @@ def _port(direction: str, port: Port, cpp: Cpp) -> str:
             "Make it a float32, and cast that."
         )
     else:
-        element, args = type_name(type_), args + _limits(port)
-    return f"{direction}<{element}> {port.name}{{{', '.join(args)}}};"
+        element, args = type_name(type_), [*args, *map(Box, _limits(port))]
+    return layout.arguments(f"{direction}<{element}> {port.name}{{", args, "};")
 
 
 def _limits(port: Port) -> list[str]:
@@ -186,7 +192,9 @@ def _values(table: Table) -> str:
     width = array.shape[-1]
     rows = (layout.fill(words[i : i + width], INDENT) for i in range(0, len(words), width))
     body = _lines([line for row in rows for line in row])
-    return f"{type_name(type_)} {table.values_name}[] = {{\n{body}}};\n"
+    original = table.data.array.dtype.name
+    note = "" if original == array.dtype.name else f"// The bits of {original} values.\n"
+    return f"{note}{type_name(type_)} {table.values_name}[] = {{\n{body}}};\n"
 
 
 def _buffer(table: Table) -> str:

@@ -24,8 +24,9 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import BF16, I32
+from halide_nb.ir.types import BF16, I32, Type
 from halide_nb.language.late_values import KnownSize, Question
+from halide_nb.language.nodes import is_op
 
 OPERATORS = {
     Op.ADD: "+",
@@ -161,6 +162,8 @@ class ExpressionWriter:
 
     def _operator(self, node: Apply) -> s.Syntax:
         op, (a, b) = node.op, node.args
+        if _without_unit_weight(node) is not node:
+            return self.write(b)
         if op is Op.SUB and a is const(a.type, -0.0) and not a.type.is_bool:
             return s.Unary("-", self.write_typed(b))
         if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
@@ -176,7 +179,10 @@ class ExpressionWriter:
         needs_type = isinstance(b, Const | KnownSize) or op in (Op.EQ, Op.NE) or is_sum_start
         left = self.write_typed(a) if needs_type else self.write_coerced(a)
         operator = _LOGICAL[op] if op in _LOGICAL and node.type.is_bool else OPERATORS[op]
-        return s.Binary(operator, left, self.write_coerced(b))
+        right = self.write_coerced(b)
+        if op is Op.ADD and (subtracted := _with_positive_weight(right, node.type)):
+            return s.Binary("-", left, subtracted)
+        return s.Binary(operator, left, right)
 
     def _function(self, node: Apply) -> s.Syntax:
         op, args, name = node.op, node.args, node.op.name.lower()
@@ -232,6 +238,7 @@ class ExpressionWriter:
         return [write(if_true), write(if_false)]
 
     def _is_func_ref(self, node: Expr) -> bool:
+        node = _without_unit_weight(node)
         return isinstance(node, Call) and self.scope.components.get(node.array) == 1
 
     def _amount(self, value: Expr, amount: Expr) -> s.Syntax:
@@ -251,6 +258,23 @@ class ExpressionWriter:
 
 def _is_same_chain(node: Expr, first: Expr) -> bool:
     return isinstance(node, Apply) and isinstance(first, Apply) and node.op is first.op in OPERATORS
+
+
+def _without_unit_weight(node: Expr) -> Expr:
+    """`x` for the `1 * x` that a loop over a stencil's weights makes."""
+    while is_op(node, Op.MUL) and node.args[0] is const(node.type, 1):
+        if isinstance(node.args[1], Const | KnownSize):
+            break
+        node = node.args[1]
+    return node
+
+
+def _with_positive_weight(term: s.Syntax, type_: Type) -> s.Syntax | None:
+    """What to subtract for such a loop's `+ -2 * x`."""
+    match term:
+        case s.Binary("*", s.Literal(int(k) | float(k)), value) if 0 < -k <= type_.highest:
+            return value if k == -1 else s.Binary("*", s.Literal(-k), value)
+    return None
 
 
 def _plain_offset(coordinate: s.Syntax) -> s.Syntax:

@@ -24,14 +24,14 @@ from halide_nb.generator.source.expressions import ExpressionWriter
 from halide_nb.generator.source.reductions import Reduction, recognise_reductions
 from halide_nb.generator.source.schedules import (
     ScheduleWriter,
-    declare_loop,
+    loop_class,
     loop_vars,
     mentioned,
     operands,
     relevant,
 )
 from halide_nb.generator.source.scope import Scope, is_implicit
-from halide_nb.ir.expr import Apply, Array, Expr, Param, ReductionVar, Var
+from halide_nb.ir.expr import Apply, Array, Expr, Param, Var
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import Type
@@ -231,12 +231,11 @@ def _limited(schedule: Schedule, scope: Scope) -> dict[Array | Param, Port]:
     }
 
 
-def _declare_vars(variables: Iterable[Var], scope: Scope, body: list[s.Statement]) -> None:
-    named = {var: scope.identifier(var) for var in variables if not is_implicit(var)}
-    reductions = {var: name for var, name in named.items() if isinstance(var, ReductionVar)}
-    if names := tuple(name for var, name in named.items() if var not in reductions):
-        body.append(s.DeclareVars(names))
-    body += [declare_loop(var, name, name) for var, name in reductions.items()]
+def _declare_vars(variables: Collection[Var], scope: Scope, body: list[s.Statement]) -> None:
+    for kind in ("Var", "RVar"):
+        declared = (var for var in variables if loop_class(var) == kind and not is_implicit(var))
+        if names := tuple(map(scope.identifier, declared)):
+            body.append(s.DeclareVars(names, kind))
 
 
 def _steps(algorithm: Algorithm, schedule: Schedule, scope: Scope) -> list[_Step]:

@@ -59,6 +59,9 @@ def break_lines(box: Box, indent: str, *, hangs: bool = False) -> list[str]:
             return again(hugging, indent)  # as in `+ 3 * (`
         parts = [first.wrapped(before=box.head), *middle, last.wrapped(after=box.tail)]
         return [line for part in parts for line in again(part, indent)]
+    if hangs and box.head == "(":
+        first_line, *rest = again(box.parts[0].wrapped(after=box.tail), f"{indent} ")
+        return [f"{indent}({first_line.lstrip()}", *rest]
     inner = indent + INDENT
     *others, last = box.parts
     ending, closing = (box.tail, []) if hangs else ("", [indent + box.tail])

@@ -22,6 +22,8 @@ class Python(Dialect):
         match statement:
             case s.Declare(name, value):
                 return self._assignment(f"{name} = ", value, indent)
+            case s.DeclareVars(names, "RVar"):
+                return [f'{indent}{name} = hl.RVar("{name}")' for name in names]
             case s.DeclareVars(names):
                 # Each name is written twice.
                 width = (WIDTH - len(indent)) // 3

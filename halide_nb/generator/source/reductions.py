@@ -30,7 +30,7 @@ class Reduction:
     update: Definition
 
     def roots(self) -> Iterator[Expr]:
-        yield from (self.operand, self.update.predicate)
+        yield self.operand
 
 
 def recognise_reductions(algorithm: Algorithm, scheduled: set[Array]) -> dict[Array, Reduction]:

@@ -36,16 +36,15 @@ def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
         label = var.name if var.name == plain_name(var.name) else name
         is_implied = isinstance(var, NamedVar) and label == name and name not in _PREDEFINED
         if var not in in_scope and not is_implied:
-            statements.append(declare_loop(var, name, label))
+            statements.append(s.Declare(name, s.library_call(loop_class(var), s.Literal(label))))
     expressions = ExpressionWriter(scope, operands(schedule), statements)
     expressions.declare_vector_sizes(s.Member(s.Name("target"), "natural_vector_size"))
     ScheduleWriter(expressions).write(schedule)
     return PYTHON.statements(statements)
 
 
-def declare_loop(var: Var, name: str, label: str) -> s.Declare:
-    kind = "RVar" if isinstance(var, ReductionVar) else "Var"
-    return s.Declare(name, s.library_call(kind, s.Literal(label)), kind)
+def loop_class(var: Var) -> str:
+    return "RVar" if isinstance(var, ReductionVar) else "Var"
 
 
 def relevant(schedule: Schedule, scope: Scope) -> Schedule:

@@ -139,9 +139,10 @@ class Declare:
 
 @dataclass(frozen=True)
 class DeclareVars:
-    """Vars that are called what their identifiers are."""
+    """Vars or RVars that are called what their identifiers are."""
 
     names: tuple[str, ...]
+    kind: str = "Var"
 
 
 @dataclass(frozen=True)
