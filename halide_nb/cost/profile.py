@@ -121,13 +121,13 @@ class ProfiledFunction(NativeFunction):
         function = self._sampler.function
         super().__init__(function.entry_address, function.slots, function)
 
-    def __call__(self, *values: object, trace: TraceCallback | None = None) -> None:
+    def run(self, values: Sequence[object], trace: TraceCallback | None) -> None:
         if any(isinstance(value, RawBuffer) for value in values):  # a bounds query
-            super().__call__(*values, trace=trace)
+            super().run(values, trace)
             return
         with self._sampler.sampling() as tally:
             start = time.perf_counter()
-            super().__call__(*values, trace=trace)
+            super().run(values, trace)
             seconds = time.perf_counter() - start
         print(_Accounts(Workload(self._compiled, values), tally, seconds).profile())
 

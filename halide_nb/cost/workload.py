@@ -138,7 +138,7 @@ class Workload:
 
 
 def _layout(value: Any) -> list[Dimension]:
-    value = getattr(value, "_data", value)
+    value = getattr(value, "_memory", value)
     if not isinstance(value, Data):
         value = Data(np.asarray(value).T, (0,) * np.ndim(value))
     array = value.array

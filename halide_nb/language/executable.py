@@ -12,7 +12,7 @@ from halide_nb.language import buffer_layout as layout
 from halide_nb.language.buffer import Buffer, buffer_for
 from halide_nb.language.buffer_layout import Side
 from halide_nb.language.debug_files import DebugFiles
-from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record, now
+from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record, anything, now
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.runtime.tracing import TraceEvent
 from halide_nb.target import Target, TargetFeature
@@ -33,7 +33,7 @@ class Executable:
     ) -> None:
         from halide_nb.runtime.compiler import compile_pipeline  # loading LLVM takes a while
 
-        self._compiled_at = now()
+        self._compiled_at, self._last_change_seen = now(), anything.changed_at
         self.target = Target(target)
         algorithm, schedule = snapshot.algorithm(), snapshot.schedule()
         self._sources = snapshot.sources  # they also keep the externs' callbacks alive
@@ -56,6 +56,7 @@ class Executable:
             externs={name: callback.address for name, callback in callbacks.items() if callback},
         )
         self.function = _function_of(compiled)
+        self._run = self._run_and_write_files if self._debug_files else self.function.run
         self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]
         self.output_names = [
             function.array.name if len(function.types) == 1 else f"{function.array}.{index}"
@@ -68,9 +69,13 @@ class Executable:
         for record in funcs:
             record.is_frozen = True
 
-    def is_current(self, target: Target) -> bool:
-        """Whether compiling now, for this target, would give the same code."""
-        return max(map(_changed_at, self._sources)) < self._compiled_at and target == self.target
+    def is_current(self) -> bool:
+        """Whether compiling now would give the same code."""
+        if (last_change := anything.changed_at) != self._last_change_seen:
+            if max(map(_changed_at, self._sources)) > self._compiled_at:
+                return False
+            self._last_change_seen = last_change
+        return True
 
     def _inputs(self, may_be_unset: bool = False) -> list[Any]:
         values: list[Any] = []
@@ -86,11 +91,9 @@ class Executable:
                 values.append(record.buffer)
         return values + self.embedded
 
-    def _run(self, values: Sequence[Any], trace: TraceCallback | None) -> None:
+    def _run_and_write_files(self, values: Sequence[Any], trace: TraceCallback | None) -> None:
         files = self._debug_files
-        if files is None:
-            self.function(*values, trace=trace)
-            return
+        assert files is not None
         events: list[TraceEvent] = []
         self.function(*values, trace=events.append)
         for event in filter(files.is_for_user, events):

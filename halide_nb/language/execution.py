@@ -24,14 +24,21 @@ if TYPE_CHECKING:
     from halide_nb.runtime.report import TraceCallback
 
 
+_BUFFER_TYPES = (Buffer, np.ndarray, memoryview)
+
+
+def _is_unspecified(target: Target | None) -> bool:
+    return target is None or expect(target, Target, "A target").arch is TargetArch.ArchUnknown
+
+
 def _jit_target(target: Target | None) -> Target:
-    if target is None or expect(target, Target, "A target").arch is TargetArch.ArchUnknown:
-        return get_jit_target_from_environment()
-    return target
+    return (
+        get_jit_target_from_environment() if target is None or _is_unspecified(target) else target
+    )
 
 
 def _is_buffer(value: object) -> bool:
-    return isinstance(value, Buffer | np.ndarray | memoryview)
+    return isinstance(value, _BUFFER_TYPES)
 
 
 def _argument_records(arguments: object) -> list[Record]:
@@ -103,10 +110,12 @@ class Runnable:
         return Snapshot(self._outputs(), target, arguments, self._requirements)
 
     def _compiled(self, target: Target | None) -> Executable:
-        target, executable = _jit_target(target), self._executable
-        if executable is None or not executable.is_current(target):
-            executable = self._executable = Executable(self._snapshot(target), target)
-        return executable
+        """With no target, code that is still current will do, whatever it was compiled for."""
+        code = self._executable
+        if not (code and code.is_current() and (_is_unspecified(target) or target == code.target)):
+            target = _jit_target(target)
+            code = self._executable = Executable(self._snapshot(target), target)
+        return code
 
     def realize(self, sizes: Any = (), target: Target | None = None, *, dst: Any = None) -> Any:
         """Compute the output, compiling first if the program has changed.
@@ -116,16 +125,17 @@ class Runnable:
         their own coordinates. Inputs are what the Params and ImageParams are `set` to.
         """
         request = sizes if dst is None else dst
+        if _is_buffer(request):
+            return self._compiled(target).fill([request], self._trace)
         if not are_plain_ints(request):
-            buffers = [request] if _is_buffer(request) else request
-            if isinstance(buffers, Sequence) and buffers and _is_buffer(buffers[0]):
-                return self._compiled(target).fill(buffers, self._trace)
+            if isinstance(request, Sequence) and request and _is_buffer(request[0]):
+                return self._compiled(target).fill(request, self._trace)
             request = whole_numbers(request, "The sizes")
         outputs = self._compiled(target).realize(tuple(request), self._trace)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def compile_jit(self, target: Target | None = None) -> None:
-        """Compile now, so that the next `realize` only runs."""
+        """Compile now, so that a `realize` with this target, or with none, only runs."""
         self._compiled(target)
 
     def compile_to_callable(

@@ -41,6 +41,11 @@ class Changing:
 
     def touch(self) -> None:
         self.changed_at = now()
+        anything.changed_at = self.changed_at
+
+
+anything = Changing()
+"""It changes whenever something does, so that code which is still current can tell at once."""
 
 
 class LevelRecord(Changing):

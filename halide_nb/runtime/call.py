@@ -43,7 +43,7 @@ _KNOWN_OBJECTS = {
     "array_type": np.ndarray,
     "data_type": Data,
     "raw_type": RawBuffer,
-    "data_name": "_data",
+    "memory_name": "_memory",
     "array_name": "array",
     "mins_name": "mins",
 }
@@ -85,9 +85,13 @@ class NativeFunction:
         """Run the pipeline without the GIL, given one value for each slot.
 
         A buffer's value is an array or other buffer-protocol object (its last axis is dimension 0,
-        and its mins are 0), a Data, or an object whose attribute `_data` is a Data. Nothing is
+        and its mins are 0), a Data, or an object whose attribute `_memory` is a Data. Nothing is
         copied. Trace events go to `trace` after the run, or else are printed.
         """
+        self.run(values, trace)
+
+    def run(self, values: Sequence[object], trace: TraceCallback | None) -> None:
+        """The same as a call, without the cost of repacking the values."""
         outcome = self._enter(*values)
         if outcome is not None:
             self._finish(outcome, values, trace)
@@ -188,7 +192,7 @@ def _plain_number(slot: Slot, value: Any) -> object:
 
 def _plain_buffer(slot: Slot, value: Any) -> object:
     """An exact `ndarray` or `Data` that shares the memory of `value`, or else `value`."""
-    data = getattr(value, "_data", value)
+    data = getattr(value, "_memory", value)
     if isinstance(data, Data):
         return Data(_plain_array(slot, data.array), tuple(map(operator.index, data.mins)))
     if isinstance(value, np.ndarray):
@@ -215,6 +219,8 @@ def _explain(problem: int, slot: Slot, value: Any) -> str:
     match problem:
         case entry.KIND if isinstance(value, Data) and slot.dimensions is not None:
             return f"{title} has {array.ndim} dimensions, but {len(value.mins)} mins."
+        case entry.KIND if slot.dimensions is not None and hasattr(value, "_memory"):
+            return f"{title} was given {value!r}, which has no memory to read or write."
         case entry.KIND:
             scalar = "a number" if slot.type.is_float else "an integer"
             needed = scalar if slot.dimensions is None else "an array or a Buffer"

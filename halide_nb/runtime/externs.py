@@ -50,15 +50,15 @@ class ExternBuffer:
     def __init__(self, buffer: HalideBuffer, is_output: bool) -> None:
         self.type = element_type(buffer.type)
         self._region = tuple((dim.min, dim.extent) for dim in dimensions_of(buffer))
-        self._data = None
+        self._memory = None
         if buffer.host:
             original = view(buffer)
-            self._data = Data(np.array(original.array, order="F"), original.mins)
-            self._data.array.flags.writeable = is_output
+            self._memory = Data(np.array(original.array, order="F"), original.mins)
+            self._memory.array.flags.writeable = is_output
 
     def is_bounds_query(self) -> bool:
         """Whether this buffer has no data, because the pipeline only asks what region is needed."""
-        return self._data is None
+        return self._memory is None
 
     @property
     def region(self) -> Region:
@@ -80,9 +80,9 @@ class ExternBuffer:
     @property
     def data(self) -> Data:
         """The values with their mins. Axis i of its array is dimension i."""
-        if self._data is None:
+        if self._memory is None:
             raise HalideError("This buffer has no data, because the call is a bounds query.")
-        return self._data
+        return self._memory
 
     @property
     def array(self) -> NDArray[Any]:

@@ -77,6 +77,16 @@ def test_only_a_change_to_the_pipeline_compiles_again():
         out.realize([2])
 
 
+def test_realize_keeps_the_compiled_target_until_the_pipeline_changes():
+    x, f, strict = hl.Var("x"), hl.Func("f"), hl.TargetFeature.StrictFloat
+    f[x] = hl.target_has_feature(strict)
+    f.compile_jit(hl.get_host_target().with_feature(strict))
+    assert f.realize([1])[0]
+    f.unroll(x, 1)
+    assert not f.realize([1])[0]
+    assert f.realize([1], hl.get_host_target().with_feature(strict))[0]
+
+
 def test_an_intermediate_can_be_realized_wherever_it_is_placed():
     x, f, g = two_stages()
     f.compute_at(g, x).in_(g).compute_at(g, x)

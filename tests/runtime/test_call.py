@@ -129,7 +129,7 @@ def test_an_output_that_is_no_array_is_written_in_place(copier):
 
 def test_data_has_mins_and_halides_axis_order(copier):
     out = np.zeros((2, 3), np.int32)
-    holder = types.SimpleNamespace(_data=Data(out, (np.int64(-1), 12)))
+    holder = types.SimpleNamespace(_memory=Data(out, (np.int64(-1), 12)))
     copier()(Data(grid(), (-3, 10)), holder)
     assert np.array_equal(out, grid()[2:4, 2:5])
 
@@ -228,7 +228,7 @@ def test_bounds_query(copier):
 
 def test_calls_leak_no_references(copier):
     function, source, out = copier(), grid(), Data(grid().T, (0, 0))
-    holder = types.SimpleNamespace(_data=out)
+    holder = types.SimpleNamespace(_memory=out)
     watched = (source, out, out.array, out.mins)
     before = [sys.getrefcount(value) for value in watched]
     for _ in range(10):

@@ -64,7 +64,7 @@ class Known(Struct):
     array_type: Ptr
     data_type: Ptr
     raw_type: Ptr  # A bytearray that holds a halide_buffer_t.
-    data_name: Ptr
+    memory_name: Ptr
     array_name: Ptr
     mins_name: Ptr
 
@@ -181,7 +181,7 @@ def _take_buffer(argument: Argument, parameter: Parameter, value: PyObject, know
         return _take_array(argument, parameter, True)
     if value.type == known.data_type:
         return _take_data(argument, parameter, value, known)
-    data = PyObject_GetAttr(value, known.data_name)
+    data = PyObject_GetAttr(value, known.memory_name)
     problem = KIND
     if data and data.type == known.data_type:
         problem = _take_data(argument, parameter, data, known)
