@@ -74,7 +74,9 @@ class Dialect(ABC):
             case s.Item(target, index):
                 box = self._box(target).wrapped(after=f"[{index}]")
             case s.Unary(operator, operand):
-                return self._operand(operand, _Rank.ATOM).wrapped(before=operator), _Rank.UNARY
+                # Compilers warn that `!a == b` may be a mistake.
+                rank = _Rank.COMPARISON if operator == "!" else _Rank.UNARY
+                return self._operand(operand, _Rank.ATOM).wrapped(before=operator), rank
             case s.Binary():
                 return self._operator_chain(spelled), _RANKS[self._operator(spelled)]
             case _:
