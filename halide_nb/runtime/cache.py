@@ -35,7 +35,11 @@ _COMPILER_PACKAGES = ("target", "ir", "algebra", "program", "lowering", "codegen
 
 def directory() -> Path:
     """`HALIDE_NB_CACHE_DIR`, or else the usual place for the user's caches."""
-    return Path(os.environ.get("HALIDE_NB_CACHE_DIR") or platformdirs.user_cache_dir("halide_nb"))
+    return Path(_root())
+
+
+def _root() -> str:
+    return os.environ.get("HALIDE_NB_CACHE_DIR") or platformdirs.user_cache_dir("halide_nb")
 
 
 @cache
@@ -51,9 +55,9 @@ def fingerprint() -> str:
 
 def load(key: str) -> MachineCode | None:
     """What was stored under `key`, if it is still there and intact."""
-    path = _path_of(key)
+    shard, name = _place_of(key)
     try:
-        with path.open("rb") as file:
+        with open(path := f"{shard}/{name}", "rb") as file:
             status = os.fstat(file.fileno())
             # This is code that we will run, so it must be from this user.
             if status.st_uid != os.geteuid() or status.st_mode & 0o022:
@@ -62,7 +66,7 @@ def load(key: str) -> MachineCode | None:
         checksum, object_bytes = _HEADER.unpack_from(contents)
     except (OSError, struct.error):
         return None
-    if checksum != _checksum(path, contents[4:]):
+    if checksum != _checksum(name, contents[4:]):
         return None
     with suppress(OSError):
         os.utime(path)  # Trimming goes by the time of last use.
@@ -72,30 +76,32 @@ def load(key: str) -> MachineCode | None:
 
 def store(key: str, code: MachineCode) -> None:
     """Keep `code` under `key`. A folder that cannot be written only makes later loads miss."""
-    path = _path_of(key)
+    shard, name = _place_of(key)
     body = _HEADER.pack(0, len(code.object))[4:] + code.object + code.assembly.encode()
     if len(body) + _HEADER.size > MAX_BYTES // SHARDS:
         return
     with suppress(OSError):
-        for folder in (path.parent.parent, path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(".part", f"{path.name}.", path.parent)
+        for folder in (os.path.dirname(shard), shard):
+            if not os.path.isdir(folder):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(".part", f"{name}.", shard)
         with open(descriptor, "wb") as file:
-            file.write(struct.pack("<I", _checksum(path, body)) + body)
-        os.replace(partial, path)
-        _trim(path.parent, MAX_BYTES // SHARDS)
+            file.write(struct.pack("<I", _checksum(name, body)) + body)
+        os.replace(partial, f"{shard}/{name}")
+        _trim(shard, MAX_BYTES // SHARDS)
 
 
-def _path_of(key: str) -> Path:
+def _place_of(key: str) -> tuple[str, str]:
+    """A folder and a name. They are strings because every edit waits for them, and Paths are slow."""
     name = hashlib.sha256(f"{fingerprint()} {key}".encode()).hexdigest()[:40]
-    return directory() / f"code-{int(name[:4], 16) % SHARDS:02x}" / name
+    return f"{_root()}/code-{int(name[:4], 16) % SHARDS:02x}", name
 
 
-def _checksum(path: Path, body: bytes) -> int:
-    return zlib.crc32(body, zlib.crc32(path.name.encode()))
+def _checksum(name: str, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(name.encode()))
 
 
-def _trim(shard: Path, limit: int) -> None:
+def _trim(shard: str, limit: int) -> None:
     """Delete the files that were used longest ago, those left by killed writers included."""
     with os.scandir(shard) as entries:
         files = [

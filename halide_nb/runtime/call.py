@@ -150,21 +150,28 @@ def _shared_structs() -> tuple[PyMethodDef, entry.Known]:
 
 def _bind(entry_address: int, slots: Sequence[Slot]) -> Callable[..., Any]:
     """A built-in function that runs `halide_nb_enter` on a Prototype of these slots."""
-    memory = Memory(size_of(entry.Prototype) + len(slots) * size_of(entry.Parameter))
+    parameters = b"".join(_parameter(slot.type, slot.dimensions, slot.is_output) for slot in slots)
+    memory = Memory(size_of(entry.Prototype) + len(parameters))
+    memory[size_of(entry.Prototype) :] = parameters
     prototype = entry.Prototype(memory.address)
     method, prototype.known = _shared_structs()
     prototype.entry = entry_address  # type: ignore[assignment]
     prototype.count = len(slots)
     prototype.total_dimensions = sum(slot.dimensions or 0 for slot in slots)
-    for i, slot in enumerate(slots):
-        parameter = entry.Parameter(prototype[1])[i]
-        write_type(parameter.type, slot.type)
-        parameter.dimensions = -1 if slot.dimensions is None else slot.dimensions
-        parameter.is_output = slot.is_output
-        parameter.float_format = _FLOAT_FORMATS.get(slot.type, 0)
-        parameter.dtype = id(dtype_of(slot.type))
     enter: Callable[..., Any] = _new_builtin(method, memory, None)
     return enter
+
+
+@cache
+def _parameter(type: Type, dimensions: int | None, is_output: bool) -> bytes:
+    memory = Memory(size_of(entry.Parameter))
+    parameter = entry.Parameter(memory.address)
+    write_type(parameter.type, type)
+    parameter.dimensions = -1 if dimensions is None else dimensions
+    parameter.is_output = is_output
+    parameter.float_format = _FLOAT_FORMATS.get(type, 0)
+    parameter.dtype = id(dtype_of(type))
+    return bytes(memory)
 
 
 def _question(slot: Slot, value: Any) -> object:
