@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -103,12 +103,14 @@ class Draw(LateValue):
         super().__init__("draw", U32)
 
 
-def exprs_in(value: object) -> Iterator[Node]:
+def exprs_in(value: object) -> list[Node]:
     """The expressions in a directive's fields that hold a variable."""
-    for field in vars(value).values():
-        for part in field if type(field) is tuple else (field,):
-            if isinstance(part, Node) and part.free:
-                yield part
+    return [
+        part
+        for field in vars(value).values()
+        for part in (field if type(field) is tuple else (field,))
+        if isinstance(part, Node) and part.free
+    ]
 
 
 def map_exprs(value: Any, change: Callable[[Node], Node]) -> Any:
@@ -116,12 +118,12 @@ def map_exprs(value: Any, change: Callable[[Node], Node]) -> Any:
     if isinstance(value, Node):
         return change(value)
     if type(value) is tuple:
-        return tuple(map_exprs(part, change) for part in value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        names = (field.name for field in dataclasses.fields(value))
-        fields = {name: map_exprs(getattr(value, name), change) for name in names}
-        return dataclasses.replace(value, **fields)
-    return value
+        return tuple([map_exprs(part, change) for part in value]) if value else value
+    changed = {}
+    for name in getattr(type(value), "__dataclass_fields__", ()):
+        if (new := map_exprs(old := getattr(value, name), change)) is not old:
+            changed[name] = new
+    return dataclasses.replace(value, **changed) if changed else value
 
 
 def settle_facts(
@@ -135,7 +137,12 @@ def settle_facts(
             return ir.const(node.type, node.answer(target))
         return keep(node, args)
 
-    settled: _T = map_exprs(value, lambda node: rewrite(node, answer, memo))
+    def settle(node: Node) -> Node:
+        if not _has_facts([node]):
+            return node
+        return rewrite(node, answer, memo) if node.args else answer(node, ())
+
+    settled: _T = map_exprs(value, settle)
     return settled
 
 

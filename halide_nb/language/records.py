@@ -84,23 +84,27 @@ class Record(Changing):
         self.identity = identity
         self.directives: list[tuple[int, Directive | Deferred]] = []
         self.uses: dict[Identity, None] = {}
-        self.has_late_values = False
+        self.has_late_values = False  # in its definitions
         # Records that stand in for the identities' owners: see `handles`.
         self.scope: Mapping[Identity, Record] | None = None
 
     def note(self, directive: Directive | Deferred) -> None:
-        self.note_variables(late_values.exprs_in(directive))
+        if exprs := late_values.exprs_in(directive):
+            self._note_inputs(variables_in(exprs))
         self.touch()
         self.directives.append((self.changed_at, directive))
 
     def note_variables(self, exprs: Iterable[Node]) -> None:
-        for var in variables_in(exprs):
+        variables = variables_in(exprs)
+        self._note_inputs(variables)
+        self.has_late_values |= any(isinstance(var, late_values.LateValue) for var in variables)
+
+    def _note_inputs(self, variables: Iterable[ir.Var]) -> None:
+        for var in variables:
             if isinstance(var, ir.Param):
                 self.uses[var] = None
             elif isinstance(var, ir.Shape) and not isinstance(owner_of(var.array), FuncRecord):
                 self.uses[var.array] = None
-            elif isinstance(var, late_values.LateValue):
-                self.has_late_values = True
 
 
 def variables_in(exprs: Iterable[Node]) -> list[ir.Var]:

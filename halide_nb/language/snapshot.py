@@ -164,9 +164,9 @@ class Snapshot:
         for record in (*self.records.values(), *self._derived.values()):
             for when, entry in record.directives:
                 directive = self._bound(entry, record) if isinstance(entry, Deferred) else entry
-                if record.has_late_values and as_written:
+                if as_written:
                     directive = late_values.directive_as_written(directive, self._target)
-                elif record.has_late_values:
+                else:
                     directive = late_values.settle_directive(directive, lambda: self._target)
                 if (kept := self._within_pipeline(directive, record)) is not None:
                     timed.append((when, kept))

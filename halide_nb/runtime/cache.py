@@ -92,7 +92,7 @@ def store(key: str, code: MachineCode) -> None:
 
 
 def _place_of(key: str) -> tuple[str, str]:
-    """A folder and a name. They are strings because every edit waits for them, and Paths are slow."""
+    """A folder and a name, as strings: every edit waits for them, and Paths are slow."""
     name = hashlib.sha256(f"{fingerprint()} {key}".encode()).hexdigest()[:40]
     return f"{_root()}/code-{int(name[:4], 16) % SHARDS:02x}", name
 
