@@ -72,7 +72,7 @@ class Allocations:
         if buffer not in self._owners:
             self._owners[buffer] = builder.alloca("ptr")
             builder.allocas.append(f"  store volatile ptr null, ptr {self._owners[buffer]}")
-        malloc = self._values.module.declare("halide_malloc", "ptr", "ptr, i64")
+        malloc = self._values.module.declare("halide_nb_allocate", "ptr", "ptr, i64")
         pointer = builder.here(f"call ptr {malloc}(ptr %context, i64 {size})")
         builder.do(f"store volatile ptr {pointer}, ptr {self._owners[buffer]}")
         succeeded = builder.here(f"icmp ne ptr {pointer}, null")
@@ -90,7 +90,7 @@ class Allocations:
 
     def free(self, buffer: Buffer) -> None:
         if owner := self._owners.get(buffer):
-            free = self._values.module.declare("halide_free", "void", "ptr, ptr")
+            free = self._values.module.declare("halide_nb_free", "void", "ptr, ptr")
             block = self._builder.here(f"load volatile ptr, ptr {owner}")
             self._builder.do(f"call void {free}(ptr %context, ptr {block})")
             self._builder.do(f"store volatile ptr null, ptr {owner}")

@@ -51,9 +51,9 @@ def message_call(values: Values, function: str, parts: Sequence[Expr]) -> str:
 def _format(values: Values, parts: Sequence[Expr]) -> Value:
     size = message_bytes(parts)
     text = values.builder.alloca(f"[{size} x i8]")
-    symbol = values.module.declare("snprintf", "i32", "ptr, i64, ptr, ...")
+    symbol = values.module.declare("halide_nb_format", "ptr", "ptr, i64, ptr, ...")
     arguments = f"ptr {text}, i64 {size}, {_printf_arguments(values, parts)}"
-    values.builder.here(f"call i32 (ptr, i64, ptr, ...) {symbol}({arguments})")
+    values.builder.here(f"call ptr (ptr, i64, ptr, ...) {symbol}({arguments})")
     return Value(text.name, values.builder.depth)
 
 
@@ -84,9 +84,10 @@ def _promoted(values: Values, part: Expr) -> str:
 
 
 def _parameter(type_: Type) -> str:
-    """The C ABI extends small integers."""
-    is_small = type_.is_integer and type_.bits < 32
-    return type_name(type_) + (" signext" if type_.is_signed else " zeroext") * is_small
+    """The C ABI extends small integers. RISC-V's wants even a uint32 sign-extended."""
+    if not type_.is_integer or type_.bits == 64:
+        return type_name(type_)
+    return type_name(type_) + (" signext" if type_.is_signed or type_.bits == 32 else " zeroext")
 
 
 def extern(values: Values, node: ExternCall) -> Value:

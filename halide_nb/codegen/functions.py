@@ -112,7 +112,7 @@ class _Function:
         self._allocations.free_all()
         builder.do(f"ret i32 {builder.here(f'load i32, ptr {self._status}')}")
         heading = (
-            f"define {'internal ' * is_internal}i32 @{builder.name}"
+            f"define {'internal ' * is_internal}signext i32 @{builder.name}"
             f"({', '.join(['ptr %context', *parameters])}) "
             f"{self.module.attributes(self._subprogram)} {{"
         )
@@ -325,7 +325,7 @@ class _Function:
             layout, closure = self._closure(captured)
             task = self._task(loop.body, captured, layout, loop.var)
             extent = math.binary("add", math.binary("sub", last, first), 1)
-            span = [("i32", math.constant(0)), ("i32", math.convert("trunc", extent, I32))]
+            span = [("i32 signext", n) for n in (0, math.convert("trunc", extent, I32))]
             self._call("halide_do_par_for", [("ptr", task), *span, ("ptr", closure)])
 
     def _fork(self, fork: st.Fork) -> None:

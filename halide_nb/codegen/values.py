@@ -17,6 +17,7 @@ from halide_nb.codegen.module import Module
 from halide_nb.ir.expr import (
     HAS_EFFECTS,
     READS_MEMORY,
+    USER_CONTEXT,
     Apply,
     Buffer,
     Const,
@@ -99,6 +100,8 @@ class Values:
             return Value(literal(node))
         if type(node) is Text:
             return Value(self.module.string(node.value))
+        if node is USER_CONTEXT:
+            return Value("%context")
         return effects.extern(self, node) if type(node) is ExternCall else self._variables[node]
 
     def _natural(self, root: Expr) -> Value:

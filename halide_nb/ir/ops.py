@@ -91,6 +91,7 @@ class Op(IntEnum):
     PRINT = auto()  # (value, bool, *parts): if true, prints the parts with nothing between them
     REQUIRE = auto()  # (value, bool, *parts): if false, fails with the parts as its message
     UNDEF = auto()  # (): a store that depends on it does not happen
+    USER_CONTEXT = auto()  # (): the handle that the pipeline's caller passed
 
     # In an update's args and values only: see `program.lanes`.
     GATHER = auto()  # (*lanes): Halide's gather and scatter

@@ -10,7 +10,6 @@ from typing import Any
 
 from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
-from halide_nb.ir.types import HANDLE
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import dimension_count, element_type
 from halide_nb.language.caller import BadTypeError, describe, user_facing_methods
@@ -72,8 +71,8 @@ class ExternFuncArgument:
 
 
 def user_context_value() -> Expr:
-    """The user context, to pass to an extern function that takes one. It is a null handle."""
-    return wrap(ir.const(HANDLE, 0))
+    """The user context, to pass to an extern function that takes one. Handlers get it too."""
+    return wrap(ir.USER_CONTEXT)
 
 
 def _operand(argument: object, name: ir.Array) -> tuple[Node | ir.Array, list[Any]]:

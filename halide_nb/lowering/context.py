@@ -16,7 +16,7 @@ from halide_nb.lowering.symbols import Symbols
 from halide_nb.lowering.tracing import Tracer
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import FuncPlan, Plan, StagePlan
-from halide_nb.target import Target, TargetFeature
+from halide_nb.target import Target, TargetArch, TargetFeature
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Context:
         self, plan: Plan, signature: Sequence[Image | Param], target: Target, options: Options
     ) -> None:
         self.plan, self.target, self.options = plan, target, options
+        self.has_threads = target.arch is not TargetArch.WebAssembly
         self.order = {func.function.array: index for index, func in enumerate(plan.stored)}
         self.symbols = Symbols(plan, signature)
         self.inliner = Inliner(plan, self.symbols, target.has_feature(TargetFeature.StrictFloat))

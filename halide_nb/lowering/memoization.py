@@ -6,7 +6,18 @@ produce f    =>    key = (this pipeline, f, the arguments that f depends on, its
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, ZERO, Apply, Buffer, Expr, Load, Var, const, extern_call
+from halide_nb.ir.expr import (
+    ONE,
+    USER_CONTEXT,
+    ZERO,
+    Apply,
+    Buffer,
+    Expr,
+    Load,
+    Var,
+    const,
+    extern_call,
+)
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Allocate, Dimension, Evaluate, Free, If, Let, Stmt, Store, View
@@ -46,7 +57,7 @@ def memoize(
     for component, buffer in enumerate(context.symbols.buffers[array]):
         choose = Store(origin, key, (ZERO,), const(I64, component))
         size = s.mul(s.cast(I64, count), buffer.element.bytes)
-        args = (key, const(I64, len(entries) * _KEY_ENTRY_BYTES), buffer, size)
+        args = (USER_CONTEXT, key, const(I64, len(entries) * _KEY_ENTRY_BYTES), buffer, size)
         hits.append(Var(f"{buffer.name}.is_cached"))
         setup += [
             choose,

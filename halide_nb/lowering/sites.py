@@ -198,7 +198,8 @@ class SiteBuilder:
             piece.body = guarded(origin, self._is_used[array], body)
         arrays = [func.function.array for func, _ in group]
         is_async = any(func.is_async for func, _ in group)
-        room = self._realizations.room(func, window, path) if is_async and len(group) == 1 else None
+        may_run_ahead = is_async and len(group) == 1 and self._context.has_threads
+        room = self._realizations.room(func, window, path) if may_run_ahead else None
         return Production(arrays, piece, is_async, room)
 
     def _named(self, func: FuncPlan, window: Window, bind: storage.Bind) -> Window:

@@ -7,7 +7,6 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
-from types import ModuleType
 from typing import ParamSpec, TypeVar, cast
 
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
@@ -16,37 +15,32 @@ from halide_nb.runtime import cache as disk_cache
 from halide_nb.runtime.loader import load_object
 from halide_nb.runtime.native import (
     allocator,
-    concurrency,
     entry,
-    floats,
     journal,
     memo,
     messages,
+    partners,
     pool,
-    process,
     sampling,
+    support,
+    trace_output,
 )
 from halide_nb.runtime.native.dialect import scalar_of
-from halide_nb.runtime.translator import Function, signature_of, translate
-from halide_nb.target import Target, get_host_target
+from halide_nb.runtime.portable import float_routines
+from halide_nb.runtime.translator import Function, exports_of, signature_of, translate
+from halide_nb.target import Target, TargetFeature, get_host_target
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-def _exports(*modules: ModuleType) -> list[Function]:
-    return [
-        function
-        for module in modules
-        for name, function in vars(module).items()
-        if name.startswith(("halide_", "__extend", "__trunc"))
-        and function.__module__ == module.__name__
-    ]
-
-
-# What generated code needs wherever it runs, and what only a call from Python needs.
-STANDALONE = _exports(process, pool, allocator, messages, floats, concurrency, memo)
-PYTHON_ONLY = _exports(entry, journal, sampling)
+_MODULES = (allocator, memo, messages, partners, pool, support, trace_output)
+_PYTHON_MODULES = (entry, journal, sampling)
+EXPORTS = [
+    *(f for module in (*_MODULES, *_PYTHON_MODULES) for f in exports_of(module, "halide_")),
+    *float_routines(get_host_target()),
+]
+"""What generated code calls, and what a call from Python needs."""
 
 _loading = threading.Lock()
 
@@ -73,11 +67,11 @@ def _foreign_function(function: Function) -> Function:
 def runtime_code() -> MachineCode:
     """What `runtime_symbols` loads."""
     host = get_host_target()
-    target = Target(host.os, host.arch, host.bits)
+    target = Target(host.os, host.arch, host.bits, [TargetFeature.JIT])
     key = f"runtime {machine_identity(target)} {object.__basicsize__}"
     code = disk_cache.load(key)
     if code is None:
-        code = compile_module(translate([*STANDALONE, *PYTHON_ONLY], target), target, Effort.FULL)
+        code = compile_module(translate(EXPORTS, target), target, Effort.FULL)
         disk_cache.store(key, code)
     return code
 
@@ -90,11 +84,10 @@ def _load() -> dict[str, int]:
             f"HL_NUM_THREADS is {threads!r}, but must be a number from 1 to {pool.MAX_THREADS}, "
             "or 0 for one thread per processor."
         )
-    names = [function.__name__ for function in (*STANDALONE, *PYTHON_ONLY)]
+    names = [function.__name__ for function in EXPORTS]
     library = load_object(runtime_code().object, {}, names)
     # Its threads and fork handlers outlive the interpreter, so this reference is never dropped.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     symbols = {name: library.address(name) for name in names}
-    for start in (process.halide_nb_initialize, journal.halide_nb_use_journals):
-        ctypes.CFUNCTYPE(None)(symbols[start.__name__])()
+    ctypes.CFUNCTYPE(None)(symbols[journal.halide_nb_use_journals.__name__])()
     return symbols

@@ -22,7 +22,7 @@ from halide_nb.codegen.functions import ENTRY, NEST
 from halide_nb.errors import HalideError
 from halide_nb.runtime.addresses import InstructionMap, map_instructions
 from halide_nb.runtime.compiler import CompiledPipeline
-from halide_nb.runtime.library import PYTHON_ONLY, STANDALONE, native, runtime_code, runtime_symbols
+from halide_nb.runtime.library import EXPORTS, native, runtime_code, runtime_symbols
 from halide_nb.runtime.native import sampling
 from halide_nb.runtime.settings import get_num_threads
 from halide_nb.target import TargetOS, get_host_target
@@ -45,11 +45,13 @@ _REFUSALS = {
     sampling.NO_SIGNAL: "every real-time signal is in use",
     sampling.NO_TIMER: "the system refused a timer",
 }
-# By the file in `native/` that a function is from.
+# By a function's name, or else by the file in `native/` that it is from.
 _ACTIVITIES = {
-    **dict.fromkeys(("pool", "waiting", "system", "concurrency"), WAITING),
+    **dict.fromkeys(("pool", "waiting", "system", "partners"), WAITING),
     **dict.fromkeys(("allocator", "blocks", "threads"), ALLOCATING),
-    "memo": "memoizing",
+    **dict.fromkeys(("halide_nb_fork", "halide_nb_semaphore_acquire"), WAITING),
+    **dict.fromkeys(("halide_nb_allocate", "halide_nb_free"), ALLOCATING),
+    **dict.fromkeys(("memo", "halide_nb_memo_load", "halide_nb_memo_store"), "memoizing"),
 }
 
 Place = tuple[int, int] | str
@@ -78,7 +80,8 @@ class _Module(NamedTuple):
         if self.unit is not None:
             return self.unit, instruction
         name = self.instructions.functions[instruction]
-        return _ACTIVITIES.get(_files_of_exports().get(name) or name.partition(".")[0], OTHER)
+        file = _files_of_exports().get(name) or name.partition(".")[0]
+        return _ACTIVITIES.get(name) or _ACTIVITIES.get(file, OTHER)
 
 
 class Sampler:
@@ -92,7 +95,7 @@ class Sampler:
         if host.os is not TargetOS.Linux:
             raise HalideError(f"The profiler needs Linux, and this machine is {host}.")
         self.function, addresses = compiled.load(shares_code=False)
-        anchor = STANDALONE[0].__name__
+        anchor = EXPORTS[0].__name__
         runtime = map_instructions(runtime_code().assembly, anchor, host)
         self._modules = [_Module(None, runtime_symbols()[anchor], runtime)]
         for unit, address in zip(compiled.units, addresses, strict=True):
@@ -156,4 +159,4 @@ class Sampler:
 
 @cache
 def _files_of_exports() -> dict[str, str]:
-    return {f.__name__: f.__module__.rpartition(".")[2] for f in (*STANDALONE, *PYTHON_ONLY)}
+    return {f.__name__: f.__module__.rpartition(".")[2] for f in EXPORTS}

@@ -24,7 +24,7 @@ class TraceEventCode(IntEnum):
     Tag = 10
 
 
-_TITLES = (
+TITLES = (
     *("Load", "Store", "Begin realization", "End realization", "Produce", "End produce"),
     *("Consume", "End consume", "Begin pipeline", "End pipeline", "Tag"),
 )
@@ -55,7 +55,7 @@ class TraceEvent:
         where = ", ".join(
             _vector([str(c) for c in self.coordinates[i : i + lanes]]) for i in starts
         )
-        line = f"{_TITLES[self.event]} {self.func}.{self.value_index}({where})"
+        line = f"{TITLES[self.event]} {self.func}.{self.value_index}({where})"
         if self.type:
             line += f" = {_vector([_number(value, self.type) for value in self.value])}"
         return f'{line} tag = "{self.trace_tag}"' if self.trace_tag else line

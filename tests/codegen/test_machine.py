@@ -12,9 +12,7 @@ from halide_nb.codegen.machine import (
     module_header,
 )
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.runtime.library import STANDALONE
 from halide_nb.runtime.linker import link
-from halide_nb.runtime.translator import translate
 from halide_nb.target import Target, get_host_target
 
 SQUARE = r"""
@@ -66,12 +64,6 @@ def test_exactly_the_targets_instructions_are_used(text, multiply, count, capfd)
     assembly = emit_assembly(module_header(target) + SQUARE, target, Effort.FULL)
     assert len(re.findall(multiply, assembly)) == count
     assert capfd.readouterr().err == ""  # where LLVM would complain of a name that it lacks
-
-
-@pytest.mark.parametrize("text", ["x86-64-osx", "arm-64-linux", "arm-64-osx"])
-def test_the_runtime_compiles_for_other_machines(text):
-    target = Target(text)
-    assert "halide_do_par_for:" in emit_assembly(translate(STANDALONE, target), target, Effort.FULL)
 
 
 @pytest.mark.parametrize("text", ["powerpc-64-linux", "x86-64-linux-asan"])

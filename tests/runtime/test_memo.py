@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from halide_nb.runtime.library import native
-from halide_nb.runtime.native import memo
+from halide_nb.runtime.native import support
 from halide_nb.runtime.settings import (
     memoization_cache_clear,
     memoization_cache_evict,
@@ -24,8 +24,8 @@ def _empty_memo():
 def store(key, data, eviction_key=None):
     buffers = [ctypes.create_string_buffer(value) for value in (key, data)]
     key_at, data_at = map(ctypes.addressof, buffers)
-    native(memo.halide_nb_memo_store)(
-        key_at, len(key), data_at, len(data), eviction_key or 0, eviction_key is not None
+    native(support.halide_nb_memo_store)(
+        0, key_at, len(key), data_at, len(data), eviction_key or 0, eviction_key is not None
     )
 
 
@@ -34,7 +34,7 @@ def load(key, size):
     key_at, data_at = map(ctypes.addressof, buffers)
     return (
         buffers[1].raw
-        if native(memo.halide_nb_memo_load)(key_at, len(key), data_at, size)
+        if native(support.halide_nb_memo_load)(0, key_at, len(key), data_at, size)
         else None
     )
 
@@ -43,16 +43,16 @@ def test_a_hit_needs_the_same_key_and_size():
     store(b"key", b"old")
     store(b"key", b"data")
     assert load(b"key", 4) == b"data"
-    assert [load(b"key", 3), load(b"ke", 4), load(b"key\0", 4)] == [None] * 3
+    assert [load(b"key", 2), load(b"ke", 4), load(b"key\0", 4)] == [None] * 3
 
 
 def test_the_least_recently_used_is_dropped_at_the_cap():
-    memoization_cache_set_size(3500)
+    memoization_cache_set_size(4000)
     for key in (b"a", b"b", b"c"):
         store(key, key * 1000)
     load(b"a", 1000)
     store(b"d", b"d" * 1000)
-    store(b"too large", b"x" * 4000)
+    store(b"too large", b"x" * 4001)
     assert [key for key in "abcd" if load(key.encode(), 1000)] == ["a", "c", "d"]
 
 

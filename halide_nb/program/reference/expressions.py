@@ -127,6 +127,8 @@ class Interpreter(ABC):
     def _apply(self, node: Apply, operands: list[Value]) -> Value:
         if node.op is Op.UNDEF:
             return Value(np.zeros((), dtype_of(node.type)), np.array(NOT_TO_BE_STORED))
+        if node.op is Op.USER_CONTEXT:
+            return Value(np.zeros((), dtype_of(node.type)))
         if node.op is Op.PRINT:
             return operands[0]
         inputs = [operand.values for operand in operands]

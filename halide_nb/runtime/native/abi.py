@@ -1,8 +1,11 @@
 """The structs of Halide's C ABI, laid out as in HalideRuntime.h."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from halide_nb.runtime.native.dialect import I32, I64, U8, U16, Inline, Ptr, Struct
+
+Task = Callable[[Ptr, I32, Ptr], I32]  # (user context, index, closure) to 0 or an error code
 
 
 class HalideType(Struct):
@@ -42,6 +45,18 @@ class HalideTraceEvent(Struct):
     value: Ptr
     coordinates: Ptr
     trace_tag: Ptr
+    type: Annotated[HalideType, Inline()]
+    event: I32
+    parent_id: I32
+    value_index: I32
+    dimensions: I32
+
+
+class HalideTracePacket(Struct):
+    """halide_trace_packet_t. Its coordinates, value, name and tag follow it, padded to `size`."""
+
+    size: I32
+    id: I32
     type: Annotated[HalideType, Inline()]
     event: I32
     parent_id: I32

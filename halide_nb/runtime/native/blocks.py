@@ -17,11 +17,11 @@ from halide_nb.runtime.native.dialect import (
     Struct,
     bit_length,
     fetch_add,
-    stack,
+    per_target,
     static,
 )
-from halide_nb.runtime.native.libc import Word, free, posix_memalign
-from halide_nb.runtime.native.system import prefer_huge_pages
+from halide_nb.runtime.native.libc import free
+from halide_nb.runtime.native.system import allocate, prefer_huge_pages
 from halide_nb.runtime.native.waiting import Lock, acquire, release
 
 ALIGNMENT = 64
@@ -55,13 +55,17 @@ class Bins(Struct):
 
 class Shared(Struct):
     lock: Annotated[Lock, Inline()]
-    cap: I64
+    extra_cap: I64  # beyond SHARED_BYTES
     clock: I64
     colour: Atomic64
     bins: Annotated[Bins, Inline()]
 
 
 shared = static(Shared)
+
+
+def shared_cap() -> I64:
+    return SHARED_BYTES + shared.extra_cap
 
 
 def class_of(size: I64) -> I64:
@@ -78,16 +82,18 @@ def capacity(size_class: I64) -> I64:
 def new_block(size_class: I64) -> Block:
     """Fresh memory from the system, or null."""
     size = capacity(size_class) + 2 * MARGIN
-    is_huge = size >= _HUGE_PAGE
+    is_huge = per_target(linux=size >= _HUGE_PAGE, other=False)
     offset = fetch_add(shared.colour, 1) % _COLOURS * _COLOUR_BYTES if is_huge else 0
-    memory = stack(Word)
-    if posix_memalign(memory, _HUGE_PAGE if is_huge else ALIGNMENT, offset + size):
+    alignment = _HUGE_PAGE if is_huge else ALIGNMENT
+    memory = allocate(alignment + offset + size)
+    if not memory:
         return Block(0)
+    start = (memory + alignment - 1) & -alignment
     if is_huge:
-        prefer_huge_pages(memory.value, offset + size)
-    block = Block(memory.value + offset)
+        prefer_huge_pages(start, offset + size)
+    block = Block(start + offset)
     block.size_class = size_class
-    block.memory = memory.value
+    block.memory = memory
     return block
 
 
@@ -113,14 +119,14 @@ def take_shared(size_class: I64) -> Block:
 
 
 def share(block: Block) -> None:
-    if capacity(block.size_class) > shared.cap:
+    if capacity(block.size_class) > shared_cap():
         free(block.memory)
         return
     acquire(shared.lock)
     push(shared.bins, block)
     shared.clock += 1
     shared.bins.by_class[block.size_class].last_used = shared.clock
-    _shrink_to(shared.cap)
+    _shrink_to(shared_cap())
     release(shared.lock)
 
 

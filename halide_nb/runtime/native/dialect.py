@@ -7,8 +7,9 @@ give the C type of a parameter, a result or a field, and words are converted at 
 - Statements: assignment, `if`, `while`, `for` over `range(stop)`, `break`, `continue`, `return`.
 - Operators: arithmetic (which wraps; `//` and `%` truncate), bitwise, comparisons, `a if c else b`,
   `min`, `max`, and `and`, `or` and `not`, which give 0 or 1.
-- A module's integers are constants. A function's name is its address, and a value annotated as a
-  `Callable` can be called. A function whose body is `...` is one that the linker finds.
+- A module's integers are constants, and its tuples of integers are tables, with `[]` and `len`.
+- A function's name is its address, and a value annotated as a `Callable` can be called. A function
+  whose body is `...` is one that the linker finds.
 """
 
 from __future__ import annotations
@@ -20,29 +21,38 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, cast, get_args, get_origin
 
+_HOST_BITS = 8 * ctypes.sizeof(ctypes.c_void_p)
+
 
 @dataclass(frozen=True)
 class Scalar:
-    """A C type: LLVM's name for it, and the ctypes integer of its size and signedness."""
+    """A C type."""
 
-    llvm: str
-    ctype: Any
+    ctype: Any  # The integer of its signedness, and of its size on the host.
+    llvm: str = ""  # LLVM's name for it, unless it is an integer.
     ordering: str = ""  # If reads and writes are atomic, LLVM's name for how they are ordered.
+    is_pointer_sized: bool = False
+
+    def bits(self, pointer_bits: int) -> int:
+        return pointer_bits if self.is_pointer_sized else 8 * ctypes.sizeof(self.ctype)
 
 
-U8 = Annotated[int, Scalar("i8", ctypes.c_uint8)]
-U16 = Annotated[int, Scalar("i16", ctypes.c_uint16)]
-I32 = Annotated[int, Scalar("i32", ctypes.c_int32)]
-I64 = Annotated[int, Scalar("i64", ctypes.c_int64)]
-Bool = Annotated[bool, Scalar("i8", ctypes.c_uint8)]
-Ptr = Annotated[int, Scalar("ptr", ctypes.c_ssize_t)]
-Atomic32 = Annotated[int, Scalar("i32", ctypes.c_int32, "seq_cst")]
-Atomic64 = Annotated[int, Scalar("i64", ctypes.c_int64, "seq_cst")]
-Relaxed32 = Annotated[int, Scalar("i32", ctypes.c_int32, "monotonic")]
-Relaxed64 = Annotated[int, Scalar("i64", ctypes.c_int64, "monotonic")]
-HalfBits = Annotated[int, Scalar("half", ctypes.c_uint16)]
-FloatBits = Annotated[int, Scalar("float", ctypes.c_uint32)]
-DoubleBits = Annotated[int, Scalar("double", ctypes.c_int64)]
+U8 = Annotated[int, Scalar(ctypes.c_uint8)]
+U16 = Annotated[int, Scalar(ctypes.c_uint16)]
+U32 = Annotated[int, Scalar(ctypes.c_uint32)]
+I32 = Annotated[int, Scalar(ctypes.c_int32)]
+I64 = Annotated[int, Scalar(ctypes.c_int64)]
+Bool = Annotated[bool, Scalar(ctypes.c_uint8)]
+Size = Annotated[int, Scalar(ctypes.c_size_t, is_pointer_sized=True)]
+Long = Annotated[int, Scalar(ctypes.c_ssize_t, is_pointer_sized=True)]  # except on Windows
+Ptr = Annotated[int, Scalar(ctypes.c_ssize_t, "ptr", is_pointer_sized=True)]
+Atomic32 = Annotated[int, Scalar(ctypes.c_int32, ordering="seq_cst")]
+Atomic64 = Annotated[int, Scalar(ctypes.c_int64, ordering="seq_cst")]
+Relaxed32 = Annotated[int, Scalar(ctypes.c_int32, ordering="monotonic")]
+Relaxed64 = Annotated[int, Scalar(ctypes.c_int64, ordering="monotonic")]
+HalfBits = Annotated[int, Scalar(ctypes.c_uint16, "half")]
+FloatBits = Annotated[int, Scalar(ctypes.c_uint32, "float")]
+DoubleBits = Annotated[int, Scalar(ctypes.c_int64, "double")]
 
 
 @dataclass(frozen=True)
@@ -103,21 +113,22 @@ def scalar_of(kind: Any) -> Scalar:
     return cast(Scalar, get_args(kind if get_origin(kind) is Annotated else Ptr)[1])
 
 
-def layout_of(struct: type[Struct]) -> Layout:
+def layout_of(struct: type[Struct], pointer_bits: int = _HOST_BITS) -> Layout:
     """The fields, placed as a C compiler would place them."""
-    return _layout_of(cast(Hashable, struct))
+    return _layout_of(cast(Hashable, struct), pointer_bits)
 
 
 @cache
-def _layout_of(struct: type[Struct]) -> Layout:
+def _layout_of(struct: type[Struct], pointer_bits: int) -> Layout:
     fields, end, widest = {}, 0, struct.alignment
     for name, kind in inspect.get_annotations(struct, eval_str=True).items():
         is_inline = any(isinstance(note, Inline) for note in get_args(kind))
         if is_inline:
             kind, inline = get_args(kind)
-            size, alignment = size_of(kind) * inline.count, layout_of(kind).alignment
+            _, each, alignment = layout_of(kind, pointer_bits)
+            size = each * inline.count
         else:
-            size = alignment = ctypes.sizeof(scalar_of(kind).ctype)
+            size = alignment = scalar_of(kind).bits(pointer_bits) // 8
         end += -end % alignment
         fields[name] = Field(end, kind, is_inline)
         end, widest = end + size, max(widest, alignment)
@@ -134,6 +145,7 @@ class Static:
 
 
 _S = TypeVar("_S", bound=Struct)
+_F = TypeVar("_F")
 
 
 def static(struct: type[_S]) -> _S:
@@ -147,6 +159,11 @@ def stack(struct: type[_S], count: int = 1) -> _S:
 
 def text(literal: str) -> Ptr:
     """The address of a constant C string."""
+
+
+def texts(literals: tuple[str, ...]) -> tuple[Ptr, ...]:
+    """At the top of a module: a table of the addresses of C strings."""
+    return cast(tuple[Ptr, ...], literals)
 
 
 def address_of(field: int) -> Ptr:
@@ -173,6 +190,10 @@ def compare_exchange(field: int, expected: int, new: int) -> bool:
     """Replace a field atomically if it holds `expected`, and say whether it did."""
 
 
+def either(function: _F, fallback: _F) -> _F:
+    """A pointer to a function, or `fallback` if that is null."""
+
+
 def bit_length(word: int) -> int:
     """As `int.bit_length`, of the word taken as unsigned."""
 
@@ -185,9 +206,32 @@ def va_list(variadic: tuple[int, ...]) -> Ptr:
     """The function's `*arguments`, to pass on as a C `va_list`."""
 
 
-def per_os(*, linux: int, osx: int) -> int:
-    """The one expression that suits the target. The other is not compiled."""
+def passed_as(kind: object, word: int) -> int:
+    """One of a call's `*arguments`, as another C type than their annotation gives."""
 
 
-def per_arch(*, x86: int, arm: int) -> int:
-    """The one expression that suits the target. The other is not compiled."""
+class Registers(Struct):
+    eax: U32
+    ebx: U32
+    ecx: U32
+    edx: U32
+
+
+def cpuid(registers: Registers) -> None:
+    """Run this x86 instruction on `registers`."""
+
+
+def xgetbv(registers: Registers) -> None:
+    """Run this x86 instruction on `registers`."""
+
+
+def target_is(*words: str) -> bool:
+    """As the test of an `if`: whether the target's string has one of `words`.
+
+    `x86_64` and the like count as words, Android is also `linux`, and iOS is also `osx`. The
+    statements that the test rules out are not compiled.
+    """
+
+
+def per_target(**choices: int | None) -> int:
+    """The first choice whose name `target_is`, or else `other`. The rest are not compiled."""

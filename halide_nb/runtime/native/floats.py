@@ -3,7 +3,7 @@
 All round once, to the nearest value and to even on a tie. A bfloat16 is passed like a float16.
 """
 
-from halide_nb.runtime.native.dialect import I64, DoubleBits, FloatBits, HalfBits, bit_length
+from halide_nb.runtime.native.dialect import I64, U16, DoubleBits, FloatBits, HalfBits, bit_length
 
 # A format is its width and the bits of its fraction, in one word.
 FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = 16 << 8 | 10, 16 << 8 | 7, 32 << 8 | 23, 64 << 8 | 52
@@ -67,3 +67,11 @@ def _shift_to_nearest(value: I64, right: I64) -> I64:
         return value << -right
     right = min(right, 62)
     return (value + (1 << (right - 1)) - 1 + (value >> right & 1)) >> right
+
+
+def halide_float16_bits_to_float(x: U16) -> FloatBits:
+    return convert(x, FLOAT16, FLOAT32)
+
+
+def halide_float16_bits_to_double(x: U16) -> DoubleBits:
+    return convert(x, FLOAT16, FLOAT64)

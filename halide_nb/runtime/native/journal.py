@@ -26,6 +26,7 @@ from halide_nb.runtime.native.messages import (
     halide_set_error_handler,
 )
 from halide_nb.runtime.native.threads import this_thread
+from halide_nb.runtime.native.trace_output import halide_set_custom_trace
 from halide_nb.runtime.native.waiting import Lock, acquire, release
 
 MAX_BYTES = 256 << 20
@@ -58,7 +59,8 @@ class Record(Struct):
 
 
 def halide_nb_use_journals() -> None:
-    """Send errors and prints to the journal of the call that they come from."""
+    """Send errors, prints and trace events to the journal of the call that they come from."""
+    halide_set_custom_trace(_record_trace)
     halide_set_error_handler(_record_error)
     halide_set_custom_print(_record_print)
 
@@ -71,7 +73,7 @@ def halide_nb_current_journal() -> Journal:
     return Journal(this_thread().call)
 
 
-def halide_trace(context: Ptr, event: HalideTraceEvent) -> I32:
+def _record_trace(context: Ptr, event: HalideTraceEvent) -> I32:
     """Record a copy of `event`. Returns its id, for the `parent_id` of the events within it."""
     journal = halide_nb_current_journal()
     if not journal:

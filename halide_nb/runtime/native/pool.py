@@ -9,8 +9,10 @@ a worker to turn up, only for those that have joined; meanwhile it helps with th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated
 
+from halide_nb.runtime.native.abi import Task
 from halide_nb.runtime.native.dialect import (
     I32,
     I64,
@@ -23,22 +25,29 @@ from halide_nb.runtime.native.dialect import (
     Struct,
     address_of,
     compare_exchange,
+    either,
     fetch_add,
     fetch_and,
     size_of,
     stack,
     static,
+    target_is,
     text,
 )
-from halide_nb.runtime.native.libc import atoi, getenv, memset
+from halide_nb.runtime.native.libc import Pointer, atoi, getenv, memset
+from halide_nb.runtime.native.lifetime import Once, start_once
+from halide_nb.runtime.native.messages import halide_error
+from halide_nb.runtime.native.partners import stop_partners
 from halide_nb.runtime.native.sampling import enlist
 from halide_nb.runtime.native.system import (
+    in_forked_child,
+    join_thread,
     sleep_while_equal,
     start_thread,
     usable_processors,
     wake_all,
 )
-from halide_nb.runtime.native.threads import Task, Thread, this_thread
+from halide_nb.runtime.native.threads import Thread, this_thread
 from halide_nb.runtime.native.waiting import (
     Lock,
     Signal,
@@ -55,6 +64,10 @@ MAX_LOOPS = 64  # Further loops that run at the same time are serial.
 
 # A Loop's state is these flags plus a HELPER for each thread that has joined it.
 _OWNED, _OPEN, _HELPER = 1, 2, 4
+_STOPPING = -1  # The pool's size while its workers exit.
+
+DoParFor = Callable[[Ptr, Task, I32, I32, Ptr], I32]
+DoTask = Callable[[Ptr, Task, I32, Ptr], I32]
 
 
 class Share(Struct):
@@ -85,10 +98,14 @@ class Pool(Struct):
     resizing: Annotated[Lock, Inline()]
     workers: I32
     loops: Annotated[Loop, Inline(MAX_LOOPS)]
+    handles: Annotated[Pointer, Inline(MAX_THREADS)]  # By seat.
 
 
 class Settings(Struct):
+    once: Annotated[Once, Inline()]
     requested_size: I32
+    do_par_for: DoParFor
+    do_task: DoTask
 
 
 _pool = static(Pool)
@@ -96,6 +113,33 @@ _settings = static(Settings)
 
 
 def halide_do_par_for(context: Ptr, task: Task, first: I32, extent: I32, closure: Ptr) -> I32:
+    handler = either(_settings.do_par_for, halide_default_do_par_for)
+    return handler(context, task, first, extent, closure)
+
+
+def halide_do_task(context: Ptr, task: Task, index: I32, closure: Ptr) -> I32:
+    return either(_settings.do_task, halide_default_do_task)(context, task, index, closure)
+
+
+def halide_set_custom_do_par_for(handler: DoParFor) -> DoParFor:
+    previous = either(_settings.do_par_for, halide_default_do_par_for)
+    _settings.do_par_for = handler
+    return previous
+
+
+def halide_set_custom_do_task(handler: DoTask) -> DoTask:
+    previous = either(_settings.do_task, halide_default_do_task)
+    _settings.do_task = handler
+    return previous
+
+
+def halide_default_do_task(context: Ptr, task: Task, index: I32, closure: Ptr) -> I32:
+    return task(context, index, closure)
+
+
+def halide_default_do_par_for(
+    context: Ptr, task: Task, first: I32, extent: I32, closure: Ptr
+) -> I32:
     """Call `task(context, i, closure)` for `extent` values of i from `first`, on many threads.
 
     Returns the first result that is not 0, after which tasks that have not begun are skipped.
@@ -106,7 +150,7 @@ def halide_do_par_for(context: Ptr, task: Task, first: I32, extent: I32, closure
     index = _own_a_loop() if share_count > 1 else -1
     if index < 0:
         for i in range(extent):
-            result = task(context, first + i, closure)
+            result = halide_do_task(context, task, first + i, closure)
             if result:
                 return result
         return 0
@@ -151,22 +195,55 @@ def halide_set_num_threads(size: I32) -> I32:
     Returns the previous number.
     """
     previous = halide_get_num_threads()
-    _settings.requested_size = size
-    _resize()
+    if size < 0:
+        halide_error(0, text("halide_set_num_threads needs a number that is not negative."))
+    else:
+        _settings.requested_size = size
+        _resize()
     return previous
 
 
 def halide_get_num_threads() -> I32:
     """How many threads run a parallel loop, its caller included."""
-    return _pool.size if _pool.size else _wanted_size()
+    size = _pool.size
+    return size if size > 0 else _wanted_size()
 
 
-def forget_workers() -> None:
+def halide_shutdown_thread_pool() -> None:
+    """End the runtime's threads, unless they are at work. The next parallel loop starts others."""
+    stop_workers()
+    stop_partners()
+
+
+def stop_workers() -> Bool:
+    """End the workers and say so, unless a loop is running, which this thread may be part of."""
+    for index in range(_pool.loops_used):
+        if _pool.loops[index].state:
+            return False
+    acquire(_pool.resizing)
+    _pool.size = _STOPPING
+    wake_all(address_of(_pool.size))
+    notify(_pool.changed)
+    while _pool.workers:
+        join_thread(_pool.handles[_pool.workers].value)
+        _pool.workers -= 1
+    _pool.size = 0
+    release(_pool.resizing)
+    return True
+
+
+def _watch_forks() -> None:
+    in_forked_child(_forget_workers)
+
+
+def _forget_workers() -> None:
     """Start afresh in a child process, which has none of its parent's other threads."""
     memset(_pool, 0, size_of(Pool))
 
 
 def _wanted_size() -> I32:
+    if target_is("wasm"):
+        return 1
     size = _settings.requested_size
     setting = getenv(text("HL_NUM_THREADS"))
     if size <= 0 and setting:
@@ -175,10 +252,15 @@ def _wanted_size() -> I32:
 
 
 def _resize() -> None:
+    start_once(_settings.once, _watch_forks)
     acquire(_pool.resizing)
     size = _wanted_size()
-    while _pool.workers + 1 < size and start_thread(_serve, _pool.workers + 1):
+    while _pool.workers + 1 < size:
+        handle = start_thread(_serve, _pool.workers + 1)
+        if not handle:
+            break
         _pool.workers += 1
+        _pool.handles[_pool.workers].value = handle
     _pool.size = min(size, _pool.workers + 1)
     wake_all(address_of(_pool.size))
     release(_pool.resizing)
@@ -191,6 +273,8 @@ def _serve(seat: Ptr) -> Ptr:
     wait = stack(Wait)
     while True:
         size = _pool.size
+        if size == _STOPPING:
+            return 0
         if seat >= size:
             sleep_while_equal(address_of(_pool.size), size)
         elif _help(thread, 0, seat):
@@ -249,6 +333,6 @@ def _drain(loop: Loop, share: Share) -> None:
         for i in range(min(batch, share.end - start)):
             if loop.result:
                 return
-            result = task(loop.context, start + i, loop.closure)
+            result = halide_do_task(loop.context, task, start + i, loop.closure)
             if result:
                 compare_exchange(loop.result, 0, result)

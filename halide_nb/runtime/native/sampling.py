@@ -21,11 +21,11 @@ from halide_nb.runtime.native.dialect import (
     bit_length,
     exchange,
     fetch_add,
-    per_arch,
-    per_os,
+    per_target,
     size_of,
     stack,
     static,
+    target_is,
 )
 from halide_nb.runtime.native.libc import (
     Timespec,
@@ -36,7 +36,8 @@ from halide_nb.runtime.native.libc import (
     sched_yield,
     syscall,
 )
-from halide_nb.runtime.native.system import monotonic_nanoseconds
+from halide_nb.runtime.native.lifetime import Once, start_once
+from halide_nb.runtime.native.system import in_forked_child, monotonic_nanoseconds
 from halide_nb.runtime.native.waiting import Lock, acquire, release
 
 STACK_WORDS = 28
@@ -100,6 +101,7 @@ class Sampler(Struct):
 
 
 _sampler = static(Sampler)
+_once = static(Once)
 
 
 def sigaction(signal: I32, new: SignalAction, old: SignalAction) -> I32: ...
@@ -107,6 +109,7 @@ def sigaction(signal: I32, new: SignalAction, old: SignalAction) -> I32: ...
 
 def halide_nb_start_sampling(samples: Sample, capacity: I64, period: I64) -> I32:
     """Sample this thread and the runtime's every `period` nanoseconds. Returns 0, or why not."""
+    start_once(_once, _watch_forks)
     acquire(_sampler.lock)
     problem = BUSY if _sampler.signal else _start(samples, capacity, period)
     release(_sampler.lock)
@@ -122,16 +125,22 @@ def halide_nb_stop_sampling() -> I64:
 
 
 def enlist() -> None:
-    """Have this thread sampled whenever another is. It must never exit."""
-    per_os(linux=_enlist(), osx=0)
+    """Have this thread sampled whenever another is. Only the JIT has a sampler."""
+    if target_is("jit"):
+        per_target(linux=_enlist(), other=0)
 
 
-def forget_subjects() -> None:
+def _forget_subjects() -> None:
     """Start afresh in a child process, which has none of its parent's other threads or timers."""
     memset(_sampler, 0, size_of(Sampler))
 
 
+def _watch_forks() -> None:
+    in_forked_child(_forget_subjects)
+
+
 def _enlist() -> I32:
+    start_once(_once, _watch_forks)
     subject = Subject(calloc(1, size_of(Subject)))
     if subject:
         subject.thread = _thread_id()
@@ -145,7 +154,7 @@ def _enlist() -> I32:
 
 
 def _thread_id() -> I32:
-    return syscall(per_arch(x86=186, arm=178))
+    return syscall(per_target(x86=186, arm=178))
 
 
 def _start(samples: Sample, capacity: I64, period: I64) -> I32:
@@ -191,13 +200,13 @@ def _arm(subject: Subject) -> None:
     event.thread = subject.thread
     timer = stack(Word)
     subject.timer = -1
-    if syscall(per_arch(x86=222, arm=107), _CLOCK_MONOTONIC, event, timer) == 0:
+    if syscall(per_target(x86=222, arm=107), _CLOCK_MONOTONIC, event, timer) == 0:
         subject.timer = timer.value
         _sampler.timers += 1
         period = stack(Period)
         _set_time(period.interval, _sampler.period)
         _set_time(period.first, _sampler.start + _sampler.period)
-        syscall(per_arch(x86=223, arm=110), subject.timer, _TIMER_ABSTIME, period, 0)
+        syscall(per_target(x86=223, arm=110), subject.timer, _TIMER_ABSTIME, period, 0)
 
 
 def _set_time(time: Timespec, nanoseconds: I64) -> None:
@@ -210,7 +219,7 @@ def _stop() -> None:
     subject.next = _sampler.own_threads
     while subject:
         if subject.timer >= 0:
-            syscall(per_arch(x86=226, arm=111), subject.timer)
+            syscall(per_target(x86=226, arm=111), subject.timer)
         subject = subject.next
     signal = exchange(_sampler.signal, 0)
     # Ignoring it first discards those on their way, which by default would end the process.
@@ -234,8 +243,8 @@ def _record(signal: I32, information: Ptr, context: Word) -> None:
             sample.tick = tick
             sample.weight = weight
             sample.timers = _sampler.timers
-            sample.counter = context[per_arch(x86=21, arm=55)].value
-            sample.link = per_arch(x86=0, arm=context[53].value)
-            top = context[per_arch(x86=20, arm=54)].value
+            sample.counter = context[per_target(x86=21, arm=55)].value
+            sample.link = per_target(x86=0, arm=context[53].value)
+            top = context[per_target(x86=20, arm=54)].value
             memcpy(sample.stack, top, STACK_WORDS * size_of(Word))
     fetch_add(_sampler.handlers_running, -1)

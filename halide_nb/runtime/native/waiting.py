@@ -19,8 +19,12 @@ from halide_nb.runtime.native.dialect import (
     pause,
     stack,
 )
-from halide_nb.runtime.native.libc import sched_yield
-from halide_nb.runtime.native.system import monotonic_nanoseconds, sleep_while_equal, wake_all
+from halide_nb.runtime.native.system import (
+    monotonic_nanoseconds,
+    sleep_while_equal,
+    wake_all,
+    yield_processor,
+)
 
 SPINS_PER_YIELD = 32
 PAUSES_PER_SPIN = 8  # Looking more often only takes the cache line from the thread that writes it.
@@ -55,7 +59,7 @@ def idle(wait: Wait, signal: Signal) -> None:
     elif wait.spins == SPINS_PER_YIELD:
         wait.bedtime = monotonic_nanoseconds() + AWAKE_NANOSECONDS
     elif monotonic_nanoseconds() < wait.bedtime:
-        sched_yield()  # The thread that we wait for may need this very core.
+        yield_processor()  # The thread that we wait for may need this very core.
     else:
         # Sleep only on the next call, after the caller has checked its condition once more.
         wait.epoch = fetch_or(signal.epoch, 1) | 1
