@@ -1,10 +1,27 @@
 """What is measured of one pipeline, on both sides. docs/performance.md defines each measure."""
 
+import compileall
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import geometric_mean
 
-from benchmarks.sides import PEER, SideError, ask_at_once, both_sides, check_against, race, side
+import numpy as np
+
+from benchmarks.sides import (
+    PEER,
+    ROOT,
+    SideError,
+    ask_at_once,
+    both_sides,
+    check_against,
+    race,
+    side,
+)
 
 PEER_AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019")
 EDITS = (1, 2, 3, 4)
@@ -91,6 +108,50 @@ def panes(pipeline, setting):
     return edit(pipeline, setting, panes=True)
 
 
+def build(pipeline, setting):
+    with both_sides(pipeline, setting) as sides:
+        return Result(*(each.ask("time_library", setting.schedule) for each in sides))
+
+
+def aot(pipeline, setting):
+    with both_sides(pipeline, setting) as sides, side(setting.module, pipeline, setting) as jit:
+        ask_at_once(sides, "time_library", setting.schedule)
+        ask_at_once(sides, "load", setting.scale)
+        ask_at_once(sides, "link_library")
+        _prepare([jit], setting)
+        jit.ask("run", 0)
+        _check(*sides)
+        check_against(jit, *sides)
+        ours, peer, our_jit = race([*sides, jit])
+    return Result(ours, peer, notes={"our JIT ms": our_jit * 1e3, "ours / our JIT": ours / our_jit})
+
+
+def start(pipeline, setting):
+    compileall.compile_dir(ROOT / "halide_nb", quiet=1)  # As installing it does.
+    tolerance = runpy.run_path(pipeline)["TOLERANCE"]
+
+    def once(module, cache):
+        saved = f"{cache}/result.npy"
+        command = [sys.executable, "-m", "benchmarks.first_result", module, pipeline, saved]
+        began = time.time()
+        done = subprocess.run(
+            command, cwd=ROOT, env=setting.environment(cache), stdout=subprocess.PIPE
+        )
+        if done.returncode:
+            raise SideError(f"{module} failed")
+        return float(done.stdout) - began, np.load(saved).astype(np.float64)
+
+    def cold_warm_and_peer():
+        with tempfile.TemporaryDirectory() as cache:
+            runs = [once(module, cache) for module in (setting.module, setting.module, PEER)]
+        if not all(np.abs(result - runs[-1][1]).max() <= 2 * tolerance for _, result in runs):
+            raise SideError("the results differ")
+        return [seconds for seconds, _ in runs]
+
+    cold, warm, peer = map(min, cold_warm_and_peer(), cold_warm_and_peer())
+    return Result(cold, peer, notes={"ours warm ms": warm * 1e3, "Halide / ours warm": peer / warm})
+
+
 def auto(pipeline, setting):
     with ExitStack() as stack:
         ours, tuned = stack.enter_context(both_sides(pipeline, setting))
@@ -119,4 +180,7 @@ def auto(pipeline, setting):
         return Result(our_time, min(peer_times), notes=notes)
 
 
-MEASURES = {each.__name__: each for each in (run, limits, memory, first, edit, panes, auto)}
+MEASURES = {
+    each.__name__: each
+    for each in (run, limits, memory, aot, first, edit, panes, build, start, auto)
+}

@@ -72,7 +72,7 @@ def side(module, pipeline, setting):
     ours, theirs = socket.socketpair()
     ours.settimeout(REPLY_TIMEOUT_SECONDS)
     with tempfile.TemporaryDirectory() as cache, ours, ours.makefile("rw") as channel:
-        arguments = [module, Path(pipeline).resolve(), str(theirs.fileno())]
+        arguments = [module, pipeline, str(theirs.fileno())]
         process = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.worker", *arguments],
             cwd=ROOT,
