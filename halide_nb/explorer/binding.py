@@ -29,7 +29,12 @@ Explorable: TypeAlias = Func | Pipeline | GeneratorLike
 
 
 def bind(
-    pipeline: Explorable, inputs: Mapping[Any, Any], size: Any, target: Target | str | None
+    pipeline: Explorable,
+    inputs: Mapping[Any, Any],
+    size: Any,
+    target: Target | str | None,
+    generator: str | None = None,
+    generator_params: Mapping[str, Any] | None = None,
 ) -> tuple[Problem, Schedule]:
     """The problem, with copies of the inputs, and the schedule that the pipeline has now."""
     if not isinstance(inputs, Mapping):
@@ -39,8 +44,16 @@ def bind(
     arguments = [key for key in inputs if not isinstance(key, str)]
     files = [Path(pipeline).expanduser()] if isinstance(pipeline, str | PathLike) else []
     if is_generator_like(pipeline):
-        generated = load_generator(cast("GeneratorLike", pipeline), target)
+        generated = load_generator(
+            cast("GeneratorLike", pipeline),
+            target,
+            name=generator,
+            generator_params=generator_params,
+        )
+        inputs = {**generated.typical_values(), **inputs}
         pipeline, target, arguments = generated.pipeline, generated.target, [*generated.inputs]
+    elif generator or generator_params:
+        raise HalideError("generator and generator_params are for a Generator or its file.")
     elif not isinstance(pipeline, Func | Pipeline):
         wanted = "a Func, a Pipeline, a Generator or the path of one"
         raise HalideError(f"explore takes {wanted}, not {describe(pipeline)}.")

@@ -52,6 +52,8 @@ def explore(
     size: Sequence[int] | Sequence[Sequence[int]] | None = None,
     target: Target | str | None = None,
     *,
+    generator: str | None = None,
+    generator_params: Mapping[str, Any] | None = None,
     time_limit: float = 60,
 ) -> "Explorer":
     """Start tuning a pipeline. The schedule that it has now is compiled and timed as version 0.
@@ -64,9 +66,14 @@ def explore(
     `realize`, with one size for all outputs or one for each; it defaults to their estimates. A
     schedule is stopped after `time_limit` seconds.
 
+    `generator` names one of a file's Generators, or an alias, and `generator_params` sets its
+    options. A Generator's scalar input that is left out takes its estimate.
+
     In a notebook, the result shows as a widget, and `%%schedule ex` cells try other schedules.
     """
-    problem, schedule = binding.bind(pipeline, inputs or {}, size, target)
+    problem, schedule = binding.bind(
+        pipeline, inputs or {}, size, target, generator, generator_params
+    )
     explorer = Explorer(problem, time_limit)
     explorer.schedule(schedule_text(problem.algorithm, schedule))
     if "IPython" in sys.modules:

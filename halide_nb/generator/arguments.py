@@ -9,13 +9,14 @@ from halide_nb.ir.expr import Const, const
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.caller import BadTypeError, describe
 from halide_nb.language.expr import ExprLike, optional_node
+from halide_nb.language.func import Func
 from halide_nb.language.image_param import ImageParam
 from halide_nb.language.param import Param
 from halide_nb.language.types import Type
 
 
-def buffer_input(name: str, type_: Type, dimensions: int, given: object) -> ImageParam:
-    if isinstance(given, ImageParam):
+def buffer_input(name: str, type_: Type, dimensions: int, given: object) -> ImageParam | Func:
+    if isinstance(given, ImageParam | Func):
         if (given.type(), given.dimensions()) != (type_, dimensions):
             raise HalideError(
                 f"The input {name} takes {dimensions} dimensions of {type_}, "
@@ -27,7 +28,8 @@ def buffer_input(name: str, type_: Type, dimensions: int, given: object) -> Imag
         image.set(given)
     elif given is not None:
         raise BadTypeError(
-            f"The input {name} takes an ImageParam, a Buffer or an array, not {describe(given)}."
+            f"The input {name} takes an ImageParam, a Buffer, an array or a Func, "
+            f"not {describe(given)}."
         )
     return image
 

@@ -42,6 +42,11 @@ class Generated:
     outputs: tuple[Func, ...]
     target: Target
 
+    def typical_values(self) -> dict[Param, float]:
+        """The estimates of the scalar inputs that have one."""
+        scalars = (it for it in self.inputs if isinstance(it, Param))
+        return {it: it._record.estimate for it in scalars if it._record.estimate is not None}
+
 
 class Generator:
     """A pipeline packaged with its inputs, outputs and options. Make one with `@generator`."""
@@ -54,6 +59,10 @@ class Generator:
         if not self._name:
             raise HalideError(f"{type(self).__name__} needs the decorator @hl.generator().")
         self._context = current_context()
+        if not isinstance(generator_params, Mapping | None):
+            raise BadTypeError(
+                f"generator_params must be a dict, not {describe(generator_params)}."
+            )
         self._settings = dict(generator_params or {})
         self._ports = {name: it for name, it in self._fields.items() if isinstance(it, Port)}
         self._shapes: dict[str, tuple[list[Type], int]] = {}
@@ -91,9 +100,10 @@ class Generator:
         """The Target that the pipeline is being generated for."""
         return self._context.target()
 
+    @user_facing
     def natural_vector_size(self, type: Type) -> int:
         """How many values of this type fill one of the target's vector registers."""
-        return self.target().natural_vector_size(type)
+        return self._context.target().natural_vector_size(expect(type, Type, "The type"))
 
     def using_autoscheduler(self) -> bool:
         """Whether an autoscheduler will write the schedule. None does."""
@@ -111,8 +121,9 @@ class Generator:
 
     @user_facing
     def add_requirement(self, condition: ExprLike, *message: ExprLike | str) -> None:
-        """In `generate`, make each run stop with this message unless the condition holds."""
-        self._require_phase("generate", "add_requirement")
+        """Make each run stop with this message unless the condition holds."""
+        if self._phase != "configure":
+            self._require_phase("generate", "add_requirement")
         self._requirements.append((condition, message))
 
     def compile_to_callable(self) -> Callable:
@@ -127,11 +138,14 @@ class Generator:
         """The output Func, or a tuple of several, for these inputs, given in order or by name.
 
         Use it to build one Generator into another, or into any pipeline. A buffer input takes an
-        ImageParam, a Buffer or an array, and a scalar input a Param or a number.
+        ImageParam, a Buffer, an array or a Func, and a scalar input a Param or a number.
         """
         instance = cls(generator_params)
         instance._configure()
-        outputs = instance._generate(instance._bind(args, kwargs)).outputs
+        generated = instance._generate(instance._bind(args, kwargs))
+        outputs = generated.outputs
+        for output in outputs:
+            output._record.require(generated.pipeline._requirements)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _build(self) -> Generated:
@@ -186,15 +200,18 @@ class Generator:
     def _generate(self, given: Mapping[str, Any]) -> Generated:
         inputs: list[ImageParam | Param] = []
         outputs: list[Func] = []
+        field: Func | ImageParam | Param
         for name, port in self._ports.items():
             types, dimensions = self._shapes[name]
             if isinstance(port, OutputBuffer):
-                outputs.append(Func(types, dimensions, name))
+                outputs.append(field := Func(types, dimensions, name))
             elif isinstance(port, InputBuffer):
-                inputs.append(arguments.buffer_input(name, types[0], dimensions, given.get(name)))
+                field = arguments.buffer_input(name, types[0], dimensions, given.get(name))
             else:
-                inputs.append(arguments.scalar_input(name, types[0], given.get(name)))
-            vars(self)[name] = (outputs if isinstance(port, OutputBuffer) else inputs)[-1]
+                field = arguments.scalar_input(name, types[0], given.get(name))
+            if not isinstance(field, Func):
+                inputs.append(field)
+            vars(self)[name] = field
         self._phase = "generate"
         with self._context:
             self.generate()
@@ -205,7 +222,9 @@ class Generator:
         pipeline = Pipeline(outputs)
         for condition, message in self._requirements:
             pipeline.add_requirement(condition, *message)
-        return Generated(self._name, pipeline, tuple(inputs), tuple(outputs), self.target())
+        return Generated(
+            self._name, pipeline, tuple(inputs), tuple(outputs), self._context.target()
+        )
 
     def _check_declarations(self) -> None:
         if not any(isinstance(port, OutputBuffer) for port in self._ports.values()):
@@ -218,10 +237,13 @@ class Generator:
             )
 
 
-RESERVED_NAMES = frozenset(
-    {"autoscheduler", "generator_params", *(name for name in vars(Generator) if name[0] != "_")}
+_RESERVED_NAMES = frozenset(
+    {"allow_out_of_order_inputs_and_outputs", "configure", "generate", "generator_params"}
 )
-"""What no parameter, input or output can be called."""
+TAKEN_NAMES = frozenset(
+    {*_RESERVED_NAMES, "autoscheduler", *(name for name in vars(Generator) if name[0] != "_")}
+)
+"""A field may be called one of these that is not reserved, but then it hides a method."""
 
 
 def check_field_name(name: str) -> None:
@@ -230,5 +252,5 @@ def check_field_name(name: str) -> None:
             f"{name!r} cannot name a parameter, input or output. Start with a letter, go on with "
             "letters, digits and underscores, and use no double underscore."
         )
-    if name in RESERVED_NAMES:
+    if name in _RESERVED_NAMES:
         raise HalideError(f"{name} cannot name a parameter, input or output: Generators use it.")

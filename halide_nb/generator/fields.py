@@ -13,6 +13,7 @@ TypeLike: TypeAlias = Type | type[bool] | type[int] | type[float]
 Settings: TypeAlias = dict[str, Any]
 """The `generator_params` that nothing has taken yet."""
 
+_UNSPECIFIED = -1  # Halide takes this number of dimensions for None
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _TYPES: Mapping[object, Type] = {
     **{name: public_type(type_) for name, type_ in ELEMENT_TYPES.items()},
@@ -43,10 +44,11 @@ def _converted(value: Any, kind: type, name: str) -> Any:
             return _type_of(value)
         if kind is bool:
             return _TRUTHS[str(value).lower()]
-        return (
-            whole_number(value, name) if kind is int and not isinstance(value, str) else kind(value)
-        )
-    except (KeyError, TypeError, ValueError):
+        converted = kind(value)
+        if kind is int and not isinstance(value, str) and converted != value:
+            raise ValueError(value)
+        return converted
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise HalideError(f"{name} takes a value of type {kind.__name__}, not {value!r}.") from None
 
 
@@ -75,7 +77,8 @@ class Port:
 
     def __init__(self, types: object, dimensions: int | None) -> None:
         self._types = None if types is None else _types_of(types)
-        self._dimensions = None if dimensions is None else whole_number(dimensions, "Dimensions")
+        count = _UNSPECIFIED if dimensions is None else whole_number(dimensions, "Dimensions")
+        self._dimensions = None if count == _UNSPECIFIED else count
 
     def _take(self, name: str, settings: Settings) -> tuple[list[Type], int]:
         types = _types_of(_declared_or_set(self._types, f"{name}.type", settings))

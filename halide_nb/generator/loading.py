@@ -31,14 +31,18 @@ def load_generator(
     name: str | None = None,
     generator_params: Mapping[str, Any] | None = None,
 ) -> Generated:
-    """Run a Generator's `generate`. `name` chooses among the Generators of a file."""
+    """Run a Generator's `generate`. `name` chooses among a file's Generators, or aliases."""
     if isinstance(source, Generator):
-        if generator_params or target not in (None, source.target()):
+        if name or generator_params or target not in (None, source._context.target()):
             raise HalideError(
                 "A Generator instance has its target and GeneratorParams already. Pass its class."
             )
         return source._build()
-    choice = Registration(source) if isinstance(source, type) else choose(name, _run_file(source))
+    if isinstance(source, type):
+        own = {key: it for key, it in registered.items() if it.generator is source}
+        choice = choose(name, own) if name else Registration(source)
+    else:
+        choice = choose(name, _run_file(source))
     context = current_context() if target is None else GeneratorContext(target)
     return choice.create(context, generator_params or {})._build()
 

@@ -18,7 +18,7 @@ from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import Type
 from halide_nb.language import late_values
 from halide_nb.language.nodes import Node
-from halide_nb.program.algorithm import Function, Image, ReductionDim
+from halide_nb.program.algorithm import Function, Image, ReductionDim, Requirement
 from halide_nb.program.calls import callees, extern_callees
 from halide_nb.program.drafts import FuncDraft, wrapper_of_image
 from halide_nb.program.schedule import Directive, FuncDirective, Level, RFactor, Wrap
@@ -199,6 +199,7 @@ class FuncRecord(ArrayRecord):
         self.is_frozen = False  # once it is used, an update would change what its user reads
         self.callback: Callback | None = None  # if `define_extern` was given more than a name
         self.debug_file: Path | None = None
+        self.requirements: tuple[Requirement, ...] = ()  # of any pipeline that it is a part of
 
     def defined(self, action: str = "used") -> Function:
         if self.function is None:
@@ -218,6 +219,15 @@ class FuncRecord(ArrayRecord):
                 if isinstance(callee := owner_of(array), FuncRecord):
                     callee.is_frozen = True
         self.touch()
+
+    def require(self, requirements: Iterable[Requirement]) -> None:
+        """Take on a Generator's requirements, but for those about buffers that it may not have."""
+        for requirement in requirements:
+            exprs = (requirement.condition, *requirement.message)
+            shapes = (var.array for var in variables_in(exprs) if isinstance(var, ir.Shape))
+            if not any(isinstance(owner_of(array), FuncRecord) for array in shapes):
+                self.requirements += (requirement,)
+                self.note_variables(exprs)
 
     def adopt(self, draft: FuncDraft) -> None:
         """Take on a Func that is complete."""

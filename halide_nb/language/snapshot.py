@@ -142,6 +142,8 @@ class Snapshot:
             assert function.extern is not None
             extern = dataclasses.replace(function.extern, name=symbol)
             settled[record] = dataclasses.replace(function, extern=extern)
+        inherited = dict.fromkeys(it for record in funcs for it in record.requirements)
+        own = (it for it in self._requirements if it not in inherited)
         return Algorithm(
             functions=tuple(settled.get(record) or record.defined() for record in funcs),
             outputs=tuple(output.array for output in self.outputs),
@@ -150,7 +152,7 @@ class Snapshot:
                 for record in self.of_kind(ImageRecord)
             ),
             params=tuple(record.param for record in params),
-            requirements=settle(tuple(self._requirements), self._target),
+            requirements=settle((*inherited, *own), self._target),
             region_estimates={
                 record.array: {i: settle(it, self._target) for i, it in record.estimates.items()}
                 for record in self.of_kind(ArrayRecord)

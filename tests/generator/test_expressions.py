@@ -125,8 +125,9 @@ def test_the_export_builds_the_same_nodes(seed, tmp_path):
             if isinstance(weight, Const) and 0 < -weight.value <= node.type.highest:
                 term = normal(args[1], (const(node.type, -weight.value), value))
                 return apply(Op.SUB, node.type, (args[0], term))
-        is_unit = is_op(node, Op.MUL) and args[0] is const(node.type, 1)
-        return args[1] if is_unit else keep(node, args)
+        if is_op(node, Op.MUL) and (one := const(node.type, 1)) in args:
+            return args[args[0] is one]
+        return keep(node, args)
 
     for before, after in zip(original.functions, again.functions, strict=True):
         old, new = (rewrite(it.definitions[0].values[0], normal, {}) for it in (before, after))

@@ -58,7 +58,7 @@ def result_of(function, *arguments):
 
 
 def test_generator_params_have_defaults_and_take_values_or_text():
-    for settings, factor in ((None, 2), ({"factor": 4}, 4), ({"factor": "5"}, 5)):
+    for settings, factor in ((None, 2), ({"factor": 4.0}, 4), ({"factor": "5"}, 5)):
         assert result_of(Scale(settings).compile_to_callable(), VALUES) == list(VALUES * factor)
 
 
@@ -99,6 +99,25 @@ def test_one_generator_calls_another():
     assert result_of(outer().compile_to_callable(), VALUES, 1) == list(VALUES * 6 + 11)
 
 
+def test_one_generators_output_is_anothers_input():
+    twice = Scale.call(Scale.call(VALUES), generator_params={"factor": 3})
+    assert np.asarray(twice.realize([8])).tolist() == list(VALUES * 6)
+
+
+def test_a_called_generator_keeps_its_requirements():
+    def generate(g):
+        g.add_requirement(g.limit > 0, "limit is", g.limit)
+        g.add_requirement(g.out.output_buffer().width() == 99, "only for an output")
+        g.out[x] = x
+
+    limit, outer = hl.Param(hl.Int(32), "limit", 1), hl.Func("outer")
+    outer[x] = generator_of(generate, limit=hl.InputScalar(int), out=OUT).call(limit)[x] + 1
+    assert outer.realize([2])[1] == 2
+    limit.set(-4)
+    with pytest.raises(hl.HalideError, match="limit is -4"):
+        outer.realize([2])
+
+
 def test_a_call_on_an_array_can_be_realized():
     assert np.asarray(Scale.call(VALUES).realize([8])).tolist() == list(VALUES * 2)
 
@@ -135,6 +154,9 @@ OUT = hl.OutputBuffer(int, 1)
     ("attempt", "message"),
     [
         (lambda: Scale({"factor": 1.5}), "factor takes a value of type int"),
+        (lambda: Scale(3), "generator_params must be a dict"),
+        (lambda: Scale().natural_vector_size(float), "must be of type Type"),
+        (lambda: Scale.call(hl.lambda_func(x, x)), "takes 1 dimensions of uint8, not 1 of int32"),
         (lambda: Scale({"with_offset": "no"}), "with_offset takes a value of type bool"),
         (lambda: Scale.call(VALUES, generator_params={"f": 1}), "no GeneratorParam f. It has: fac"),
         (lambda: Scale.call(VALUES, generator_params={"src.dim": 2}), "src.dim cannot be set"),
@@ -149,7 +171,7 @@ OUT = hl.OutputBuffer(int, 1)
         (lambda: generator_of(out=OUT).call(), "has no generate method"),
         (lambda: generator_of(lambda g: None).call(), "declares no output"),
         (lambda: generator_of(a__b=OUT), "no double underscore"),
-        (lambda: generator_of(target=OUT), "Generators use it"),
+        (lambda: generator_of(configure=OUT), "Generators use it"),
         (lambda: hl.generator(Scale), "with parentheses"),
         (lambda: hl.generator("scale")(type("Other", (), {})), "already belongs to .* Scale"),
         (lambda: hl.alias(a={})(type("Plain", (), {})), "must stand above"),

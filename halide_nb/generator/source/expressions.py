@@ -162,8 +162,8 @@ class ExpressionWriter:
 
     def _operator(self, node: Apply) -> s.Syntax:
         op, (a, b) = node.op, node.args
-        if _without_unit_weight(node) is not node:
-            return self.write(b)
+        if (unweighted := _without_unit_weight(node)) is not node:
+            return self.write(unweighted)
         if op is Op.SUB and a is const(a.type, -0.0) and not a.type.is_bool:
             return s.Unary("-", self.write_typed(b))
         if op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT):
@@ -262,10 +262,11 @@ def _is_same_chain(node: Expr, first: Expr) -> bool:
 
 def _without_unit_weight(node: Expr) -> Expr:
     """`x` for the `1 * x` that a loop over a stencil's weights makes."""
-    while is_op(node, Op.MUL) and node.args[0] is const(node.type, 1):
-        if isinstance(node.args[1], Const | KnownSize):
+    while is_op(node, Op.MUL) and (one := const(node.type, 1)) in node.args:
+        other = node.args[node.args[0] is one]
+        if isinstance(other, Const | KnownSize):
             break
-        node = node.args[1]
+        node = other
     return node
 
 

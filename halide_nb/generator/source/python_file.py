@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from halide_nb.generator.base import RESERVED_NAMES
+from halide_nb.generator.base import TAKEN_NAMES
 from halide_nb.generator.source import constants
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.generators import GeneratorSource, Port, Rules, Table
@@ -19,7 +19,7 @@ from halide_nb.ir.expr import const
 from halide_nb.ir.types import TypeCode, make_type
 
 # What the file itself uses, besides `hl`.
-_RESERVED = RESERVED_NAMES | {"base64", "float", "hasattr", "np", "self", "zlib"}
+_RESERVED = TAKEN_NAMES | {"base64", "float", "hasattr", "np", "self", "zlib"}
 RULES = Rules(_RESERVED.__contains__, declares_limits=False)
 
 _LARGEST_LISTED_TABLE = 4096  # elements; a larger one is compressed
