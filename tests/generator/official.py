@@ -26,7 +26,7 @@ def _run(number, text, arguments):
 
     def convert(value):
         if not isinstance(value, np.ndarray):
-            return value
+            return value.item() if isinstance(value, np.generic) else value
         # Halide 21 takes a uint64 array only under its other name.
         return value.view(np.ulonglong) if value.dtype == np.uint64 else value
 

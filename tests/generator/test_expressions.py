@@ -103,11 +103,17 @@ def load(path):
     return snapshot(generated.pipeline, arguments=generated.inputs)
 
 
-def export_of(seed, folder):
+def export_of(seed, folder, suffix=".py"):
     text, types = random_generator(seed)
     (folder / "verbose.py").write_text(text)
     original = load(folder / "verbose.py")
-    return text, types, original[0], export(*original, folder / "concise.py")
+    return text, types, original[0], export(*original, folder / f"concise{suffix}")
+
+
+def random_arguments(output_types):
+    rng = np.random.default_rng(0)
+    inputs = [(rng.integers(-9, 9, POINTS) * (1.25 if t in FLOATS else 1)).astype(t) for t in TYPES]
+    return inputs + [np.zeros(POINTS, name) for name in output_types]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -136,12 +142,7 @@ def test_the_export_builds_the_same_nodes(seed, tmp_path):
 
 def test_halide_21_gives_the_export_the_same_types_and_values(tmp_path):
     text, types, _, path = export_of(0, tmp_path)
-    rng = np.random.default_rng(0)
-    inputs = [(rng.integers(-9, 9, POINTS) * (1.25 if t in FLOATS else 1)).astype(t) for t in TYPES]
-    runs = [
-        (source, inputs + [np.zeros(POINTS, name) for name in types])
-        for source in (text, path.read_text())
-    ]
+    runs = [(source, random_arguments(types)) for source in (text, path.read_text())]
     for before, after in zip(*run_on_official(runs), strict=True):
         np.testing.assert_array_equal(after, before)
 

@@ -12,7 +12,7 @@ from halide_nb.ir.expr import Array
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import snapshot
 from halide_nb.program import schedule as directives
-from tests.generator.test_export import YARDSTICK
+from tests.generator.programs import YARDSTICK
 
 CELLS = [
     """\
@@ -81,10 +81,10 @@ class CellScope(dict):
         return hl.Var(name)
 
 
-def run_cell(algorithm, text):
+def run_cell(algorithm, text, as_written=False):
     scheduled = handles(algorithm)
     exec(text, {}, CellScope(scheduled.namespace, hl=hl))
-    return scheduled.schedule()
+    return scheduled.schedule(as_written=as_written)
 
 
 def comparable(value):
@@ -97,8 +97,7 @@ def comparable(value):
     return value.name if isinstance(value, Array) else value
 
 
-@pytest.fixture
-def pipeline():
+def make_pipeline():
     src, gain = hl.ImageParam(hl.Int(32), 2, "src"), hl.Param(hl.Int(32), "gain")
     x, y = hl.vars("x y")
     blur, total, out = hl.funcs("blur total out")
@@ -109,6 +108,11 @@ def pipeline():
     total[x] *= 2
     out[x, y] = blur[x, y] * gain + total[x]
     return out
+
+
+@pytest.fixture
+def pipeline():
+    return make_pipeline()
 
 
 @pytest.mark.parametrize("cell", CELLS)

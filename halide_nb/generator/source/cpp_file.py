@@ -74,10 +74,10 @@ def format_generator(source: GeneratorSource) -> str:
 def format_schedule(source: ScheduleSource, name: str) -> str:
     names = {*source.needs, *s.declared_names(source.statements)}
     cpp = Cpp(names, source.outputs)
-    about = f"The schedule of {name}, for the body of a Halide Generator's schedule()."
+    heading = [f"The schedule of {name}, for the body of a Halide Generator's schedule()."]
     if source.needs:
-        about += f" These must be in scope there: {', '.join(source.needs)}."
-    heading = textwrap.wrap(about, WIDTH - 3, break_long_words=False)
+        needs = f"These must be in scope there: {', '.join(sorted(source.needs))}."
+        heading += textwrap.wrap(needs, WIDTH - len("// "), break_long_words=False)
     if source.limited:
         heading.append("It relies on these ranges, which only a declaration can give:")
         heading += _ports("Input", source.limited, cpp)
@@ -93,6 +93,8 @@ def format_schedule(source: ScheduleSource, name: str) -> str:
 def _is_inherited(node: object) -> bool:
     if isinstance(node, s.Library):
         return node.path.partition(".")[0] in _INHERITED
+    if isinstance(node, s.Declare):
+        return node.kind in _INHERITED or node.kind == "int"
     return not isinstance(node, s.Constant)  # which may be spelled with a concise cast
 
 
