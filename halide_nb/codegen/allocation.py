@@ -5,10 +5,11 @@ from __future__ import annotations
 from halide_nb.codegen import memory
 from halide_nb.codegen.builder import Value
 from halide_nb.codegen.effects import fill_struct, message_call
-from halide_nb.codegen.storage import LARGEST_ON_STACK, OUT_OF_MEMORY, StackFrame, size_limit
+from halide_nb.codegen.storage import OUT_OF_MEMORY, StackFrame, size_limit
 from halide_nb.codegen.values import Values
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Buffer, text
+from halide_nb.ir.kinds import LARGEST_ON_STACK
 from halide_nb.ir.types import F64, HANDLE, I32, I64
 
 _BUFFER = "{i64, ptr, ptr, i64, i32, i32, ptr, ptr}"  # halide_buffer_t

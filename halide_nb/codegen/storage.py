@@ -4,11 +4,10 @@ import math
 
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir.expr import Buffer
-from halide_nb.ir.kinds import MemoryType
+from halide_nb.ir.kinds import LARGEST_ON_STACK, MemoryType
 from halide_nb.ir.stmt import Allocate
 from halide_nb.target import Target
 
-LARGEST_ON_STACK = 1 << 14
 OUT_OF_MEMORY = "Out of memory."
 _LARGEST_ASKED_ON_STACK = 1 << 16
 _STACK_BUDGET = 1 << 17

@@ -2,6 +2,9 @@
 
 from enum import Enum, auto
 
+LARGEST_ON_STACK = 1 << 14
+"""The bytes up to which an allocation of a fixed size goes on the stack without being asked."""
+
 
 class LoopKind(Enum):
     Serial = auto()

@@ -14,6 +14,7 @@ from halide_nb.ir.expr import HAS_EFFECTS, Param
 from halide_nb.ir.validator import validate
 from halide_nb.lowering.accumulators import promote_accumulators
 from halide_nb.lowering.context import Context, Options
+from halide_nb.lowering.debug_log import add_debug_log
 from halide_nb.lowering.entry import build_entry
 from halide_nb.lowering.expansion import expand_body
 from halide_nb.lowering.flattening import flatten
@@ -25,7 +26,7 @@ from halide_nb.lowering.unrolling import check_size, unroll_loops
 from halide_nb.lowering.vectorization import vectorize_loops
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import Plan
-from halide_nb.target import Target
+from halide_nb.target import Target, TargetFeature
 
 Pass = Callable[[st.Body, Options], st.Body]
 
@@ -73,7 +74,10 @@ def outline(
     checks_descriptors: bool = False,
 ) -> Outline:
     options = Options.of(target, checking)
-    conceptual = build_entry(Context(plan, signature, target, options), checks_descriptors)
+    context = Context(plan, signature, target, options)
+    conceptual = build_entry(context, checks_descriptors)
+    if target.has_feature(TargetFeature.Debug):
+        conceptual = add_debug_log(conceptual, context)
     nests: list[st.Procedure] = []
 
     def split_out(body: st.Body) -> st.Body:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import halide_nb as hl
+from halide_nb.runtime.library import native
+from halide_nb.runtime.native.journal import halide_nb_current_journal
 
 
 def scaled_reversal(src, factor, out):
@@ -65,6 +67,21 @@ def test_a_symbol_that_is_not_in_the_process_is_an_error():
     assert f.extern_function_name() == "halide_nb_test_absent"
     with pytest.raises(hl.HalideError, match="halide_nb_test_absent"):
         f.realize([2])
+
+
+def test_an_extern_gets_the_user_context_of_its_call():
+    seen = []
+
+    def note(context, out):
+        seen.append((context, native(halide_nb_current_journal)()))
+
+    f, g, x, y = hl.Func("f"), hl.Func("g"), hl.Var("x"), hl.Var("y")
+    f.define_extern(note, [hl.user_context_value()], hl.Int(32), 2)
+    g[x, y] = f[x, y]
+    f.compute_at(g.parallel(y), y)
+    g.realize([2, 8])
+    assert len(seen) >= 8
+    assert all(context == call != 0 for context, call in seen)
 
 
 def test_callables_of_one_name_stay_apart():
