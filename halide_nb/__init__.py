@@ -9,6 +9,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from halide_nb.aot.kinds import ArgumentKind, LinkageType, OutputFileType, StmtOutputFormat
 from halide_nb.errors import HalideError, ScheduleError
 from halide_nb.generator.base import Generator
 from halide_nb.generator.command_line import main
@@ -25,7 +26,7 @@ from halide_nb.generator.fields import (
 from halide_nb.generator.registry import alias, create_callable_from_generator, generator
 from halide_nb.ir.kinds import MemoryType, Partition
 from halide_nb.language import boundary_conditions as BoundaryConditions  # noqa: N812
-from halide_nb.language.arguments import Argument, ArgumentEstimates, ArgumentKind
+from halide_nb.language.arguments import Argument, ArgumentEstimates
 from halide_nb.language.autodiff import Derivative, propagate_adjoints
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import BufferDimension
@@ -145,6 +146,7 @@ from halide_nb.language.operators import (
     u64,
     u64_sat,
 )
+from halide_nb.language.outputs import Module, compile_standalone_runtime, link_modules
 from halide_nb.language.param import Param
 from halide_nb.language.parameter import Parameter
 from halide_nb.language.pipeline import Pipeline, evaluate

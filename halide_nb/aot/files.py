@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from halide_nb.errors import HalideError
@@ -23,3 +24,8 @@ def write_atomically(path: Path, contents: str | bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise HalideError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def write_all(files: Mapping[Path, str | bytes]) -> None:
+    for path, contents in files.items():
+        write_atomically(path, contents)

@@ -79,11 +79,9 @@ class NumberedModule(Module):
 
     _emission = "DebugDirectivesOnly"
 
-    def __init__(self, target: Target, file: str = "stmt", folder: str = "") -> None:
+    def __init__(self, target: Target, file: str = "stmt") -> None:
         super().__init__(target)
-        self._file = self.metadata(
-            f"!DIFile(filename: {quoted(file)}, directory: {quoted(folder)})"
-        )
+        self._file = self.metadata(f'!DIFile(filename: {quoted(file)}, directory: "")')
         self._unit = self.metadata(
             f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, "
             f'producer: "halide_nb", isOptimized: true, emissionKind: {self._emission})'

@@ -3,36 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import faulthandler
+import importlib
 import os
+import runpy
 import sys
-from collections.abc import Sequence
-from importlib import metadata
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from halide_nb.aot.files import write_atomically
+from halide_nb.aot.files import write_all
+from halide_nb.aot.kinds import UNAVAILABLE, OutputFileType, extension, require_available
 from halide_nb.errors import HalideError
 from halide_nb.generator.base import Generated, Generator
 from halide_nb.generator.context import GeneratorContext
 from halide_nb.generator.registry import choose, registered
-from halide_nb.language.snapshot import identity_of, snapshot
 from halide_nb.target import Target
 
-_OUTPUTS = {  # the file's extension, and the CompiledPipeline's listing if it is one
-    "assembly": (".s", "assembly"),
-    "conceptual_stmt": (".conceptual.stmt", "conceptual_stmt"),
-    "conceptual_stmt_html": (".conceptual.stmt.html", None),
-    "llvm_assembly": (".ll", "llvm_ir"),
-    "stmt": (".stmt", "stmt"),
-    "stmt_html": (".stmt.html", None),
-}
+_O = OutputFileType
 _DEFAULT_OUTPUTS = "static_library,c_header,registration"
-_REFUSED_FLAGS = {
-    "d": "a gradient module",
-    "p": "a plugin",
-    "r": "a standalone runtime",
-    "s": "an autoscheduler",
-    "t": "a time limit",
-}
+_OLD_NAMES = {"o": _O.object, "h": _O.c_header, "cpp": _O.c_source, "html": _O.stmt_html}
+_WRITABLE = ", ".join(kind.name for kind in _O if kind not in UNAVAILABLE)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -40,25 +30,34 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     End a Generator file with `if __name__ == "__main__": hl.main()`, and then run
 
-        python blur.py -g blur -o build -e stmt,assembly target=host radius=2
+        python blur.py -g blur -o build -e static_library,c_header target=host radius=2
     """
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     try:
-        _check_flags(options)
-        outputs = _outputs(options.e)
-        generator = _instantiate(options.g, options.settings)
-        generator._configure()
+        _load_plugins(options.p)
+        kinds, settings = _kinds(options.e), _settings(options)
+        targets = _targets(settings, needed=bool(options.r) or kinds != [_O.cpp_stub])
+        is_runtime_only = options.r and not options.g
+        generators = [] if is_runtime_only else _instantiate(options.g, targets, settings)
     except HalideError as error:
         parser.error(str(error))
-    generated = generator._build()
-    stem = options.n or (options.f or options.g or generated.name).rpartition("::")[2]
+    if options.t:
+        faulthandler.dump_traceback_later(options.t, exit=True, file=sys.__stderr__ or 2)
     try:
-        paths = _emit(generated, outputs, options.o, stem)
-    except (HalideError, OSError) as error:
-        sys.exit(f"{parser.prog}: {error}")
+        generated = [generator._build() for generator in generators]  # Their errors need a trace.
+        try:
+            files = _runtime_files(options, kinds, targets) if options.r else {}
+            files |= _pipeline_files(options, kinds, targets, generated) if generated else {}
+            options.o.mkdir(parents=True, exist_ok=True)
+            write_all(files)
+        except (HalideError, OSError) as error:
+            sys.exit(f"{parser.prog}: {error}")
+    finally:
+        if options.t:
+            faulthandler.cancel_dump_traceback_later()
     if options.v:
-        print(*(f"Generated file: {path}" for path in paths), sep="\n")
+        print(*(f"Generated file: {path}" for path in files), sep="\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -72,63 +71,117 @@ def _parser() -> argparse.ArgumentParser:
     add("-h", "-help", "--help", action="help", help="show this message")
     add("-g", metavar="GENERATOR", help="its name or alias; needed if there are several")
     add("-o", metavar="FOLDER", type=Path, required=True, help="where to write; it is created")
-    add("-e", metavar="OUTPUTS", default=_DEFAULT_OUTPUTS, help=f"any of {','.join(_OUTPUTS)}")
-    add("-n", metavar="BASE_NAME", help="the files' name, by default the Generator's")
-    add("-f", metavar="FUNCTION", help="names the files if -n does not")
+    add("-e", metavar="OUTPUTS", help=f"any of {_WRITABLE}; by default {_DEFAULT_OUTPUTS}")
+    add("-f", metavar="FUNCTION", help="with any C++ namespaces; by default the Generator's name")
+    add("-n", metavar="BASE_NAME", help="the files' name, by default the function's")
+    add("-r", metavar="RUNTIME", help="write a standalone runtime of this name")
+    add("-p", metavar="PLUGINS", default="", help="Python modules or files to load first")
+    add("-t", metavar="SECONDS", type=float, default=0, help="fail if it takes longer")
     add("-v", metavar="0|1", type=int, default=0, help="print the path of each file")
-    for flag in _REFUSED_FLAGS:
-        add(f"-{flag}", default="0", help=argparse.SUPPRESS)
-    add("settings", metavar="NAME=VALUE", nargs="*", help="target=..., and GeneratorParams")
+    add("-d", default="0", help=argparse.SUPPRESS)
+    add("-s", help=argparse.SUPPRESS)
+    add("settings", metavar="NAME=VALUE", nargs="*", help="target=A[,B...], and GeneratorParams")
     return parser
 
 
-def _check_flags(options: argparse.Namespace) -> None:
-    for flag, request in _REFUSED_FLAGS.items():
-        if getattr(options, flag) != "0":
-            raise HalideError(f"-{flag} asks for {request}, which is not available.")
+def _words(listed: str) -> list[str]:
+    return [word.strip() for word in listed.split(",") if word.strip()]
 
 
-def _outputs(listed: str) -> list[str]:
-    words = f"{listed},{os.environ.get('HL_EXTRA_OUTPUTS', '')}".split(",")
-    outputs = list(dict.fromkeys(word.strip() for word in words if word.strip()))
-    refused = [output for output in outputs if output not in _OUTPUTS]
-    if refused or not outputs:
-        problem = f"Cannot write {', '.join(refused)}" if refused else "No output is named"
-        raise HalideError(f"{problem}. Choose with -e among: {', '.join(_OUTPUTS)}.")
-    return outputs
+def _load_plugins(listed: str) -> None:
+    for plugin in _words(listed):
+        if plugin.endswith((".so", ".dylib", ".dll")):
+            raise HalideError(f"The plugin {plugin} is for Halide's C++ compiler, and cannot load.")
+        try:
+            (runpy.run_path if plugin.endswith(".py") else importlib.import_module)(plugin)
+        except (OSError, ImportError) as error:
+            raise HalideError(f"The plugin {plugin} cannot be loaded: {error}") from None
 
 
-def _instantiate(name: str | None, words: Sequence[str]) -> Generator:
-    settings = {}
+def _kinds(listed: str | None) -> list[OutputFileType]:
+    words = _words(listed or _DEFAULT_OUTPUTS) + _words(os.environ.get("HL_EXTRA_OUTPUTS", ""))
+    known = {**_O.__members__, **_OLD_NAMES}
+    unknown = [word for word in words if word not in known]
+    if unknown or not words:
+        problem = f"There is no output {', '.join(unknown)}" if unknown else "No output is named"
+        raise HalideError(f"{problem}. Choose with -e among: {_WRITABLE}.")
     for word in words:
+        require_available(known[word])
+    return list(dict.fromkeys(known[word] for word in words))
+
+
+def _settings(options: argparse.Namespace) -> dict[str, str]:
+    settings = {}
+    for word in options.settings:
         key, has_value, value = word.partition("=")
         if not (key and has_value):
             raise HalideError(f"Expected NAME=VALUE, not {word!r}.")
         settings[key] = value
-    if "autoscheduler" in settings:
-        raise HalideError("No autoscheduler is available.")
-    if "target" not in settings:
-        raise HalideError("Name the target, as in target=host.")
-    if "," in (target := settings.pop("target")):
-        raise HalideError(f"Name one target, not several: {target}.")
-    return choose(name, registered).create(GeneratorContext(Target(target)), settings)
+    if autoscheduler := settings.get("autoscheduler", options.s):
+        raise HalideError(f"No autoscheduler is installed, so {autoscheduler} cannot be used.")
+    if options.d != "0":
+        raise HalideError("-d asks for a gradient module. Use hl.propagate_adjoints instead.")
+    if options.t < 0:
+        raise HalideError(f"-t takes a number of seconds, or 0 for no limit, not {options.t}.")
+    return settings
 
 
-def _emit(generated: Generated, outputs: Sequence[str], folder: Path, stem: str) -> list[Path]:
-    from halide_nb.runtime.compiler import compile_pipeline  # loading LLVM takes a while
+def _targets(settings: dict[str, str], needed: bool) -> dict[str, Target]:
+    """Each target, by the text that names it. This takes them out of the settings."""
+    listed = settings.pop("target", os.environ.get("HL_TARGET") or ("" if needed else "host"))
+    if not (words := _words(listed)):
+        raise HalideError("Name the target, as in target=host, or set HL_TARGET.")
+    return {word: Target(word) for word in words}
 
-    algorithm, schedule = snapshot(generated.pipeline, generated.target, generated.inputs)
-    arguments = list(map(identity_of, generated.inputs))
-    compiled = compile_pipeline(algorithm, schedule, generated.target, arguments)
-    texts = {}
-    for output in outputs:
-        extension, listing = _OUTPUTS[output]
-        texts[folder / f"{stem}{extension}"] = (
-            str(getattr(compiled, listing))
-            if listing
-            else metadata.entry_points(group="halide_nb.outputs")[output].load()(compiled, stem)
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, text in texts.items():
-        write_atomically(path, text)
-    return list(texts)
+
+def _instantiate(
+    name: str | None, targets: Mapping[str, Target], settings: Mapping[str, str]
+) -> list[Generator]:
+    """One for each target, since a schedule may depend on it."""
+    registration = choose(name, registered)
+    generators = [registration.create(GeneratorContext(it), settings) for it in targets.values()]
+    for generator in generators:
+        generator._configure()
+    return generators
+
+
+def _paths(
+    folder: Path, stem: str, kinds: Sequence[OutputFileType], targets: Mapping[str, Target]
+) -> dict[OutputFileType, Path]:
+    target = next(iter(targets.values()))
+    return {kind: folder / (stem + extension(kind, target)) for kind in kinds}
+
+
+def _runtime_files(
+    options: argparse.Namespace, kinds: Sequence[OutputFileType], targets: Mapping[str, Target]
+) -> dict[Path, str | bytes]:
+    from halide_nb.aot.outputs import build_runtime  # loading LLVM takes a while
+
+    # The other outputs may be meant for a pipeline, or come from HL_EXTRA_OUTPUTS.
+    wanted = [kind for kind in kinds if kind in (_O.object, _O.static_library)]
+    if not wanted:
+        raise HalideError("A runtime is an object or a static_library. Name one of them with -e.")
+    return build_runtime(list(targets.values()), _paths(options.o, options.r, wanted, targets))
+
+
+def _pipeline_files(
+    options: argparse.Namespace,
+    kinds: Sequence[OutputFileType],
+    targets: Mapping[str, Target],
+    generated: Sequence[Generated],
+) -> dict[Path, str | bytes]:
+    from halide_nb.aot.outputs import build_multitarget
+    from halide_nb.generator.stub import cpp_stub
+
+    name = options.f or (options.g or generated[0].name).rpartition(".")[2]
+    stem = options.n or name.rpartition("::")[2]
+    if stem == options.r:
+        raise HalideError(f"The runtime and the pipeline cannot both be called {stem}.")
+    paths = _paths(options.o, stem, kinds, targets)
+    files: dict[Path, str | bytes] = {}
+    if _O.cpp_stub in paths:
+        files[paths.pop(_O.cpp_stub)] = cpp_stub(generated[-1], name)
+    if paths:
+        modules = [it.pipeline.compile_to_module(it.inputs, name, it.target) for it in generated]
+        files |= build_multitarget([it._programs[0] for it in modules], list(targets), paths)
+    return files

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 
+from halide_nb.aot.kinds import ArgumentKind
+from halide_nb.errors import HalideError
 from halide_nb.ir.expr import const
 from halide_nb.language.caller import BadTypeError, describe, user_facing_methods
 from halide_nb.language.expr import Expr, Range, optional_expr, wrap
 from halide_nb.language.image_param import OutputImageParam
 from halide_nb.language.records import ArrayRecord, ImageRecord, ParamRecord, Record
 from halide_nb.language.types import Type, public_type
-
-
-class ArgumentKind(Enum):
-    """Whether an Argument is a scalar, a buffer that is read or a buffer that is filled."""
-
-    InputScalar = 0
-    InputBuffer = 1
-    OutputBuffer = 2
 
 
 @dataclass(eq=False)
@@ -30,6 +25,21 @@ class ArgumentEstimates:
     scalar_max: Expr = field(default_factory=Expr)
     scalar_estimate: Expr = field(default_factory=Expr)
     buffer_estimates: list[Range] = field(default_factory=list)
+
+
+def argument_records(arguments: object) -> list[Record]:
+    if not isinstance(arguments, Sequence):
+        raise BadTypeError(f"The arguments must be a list, not {describe(arguments)}.")
+    records = [getattr(argument, "_record", None) for argument in arguments]
+    for argument, record in zip(arguments, records, strict=True):
+        if not isinstance(record, ImageRecord | ParamRecord):
+            raise BadTypeError(
+                f"An argument must be a Param, an ImageParam or a Buffer, not {describe(argument)}."
+            )
+    for record, count in Counter(records).items():
+        if record is not None and count > 1:
+            raise HalideError(f"{record.identity.name} is among the arguments {count} times.")
+    return [record for record in records if record is not None]
 
 
 def estimates_of(record: Record, dimensions: int) -> ArgumentEstimates:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from halide_nb.errors import HalideError
-from halide_nb.language.arguments import Argument
+from halide_nb.language.arguments import Argument, argument_records
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import are_plain_ints, whole_numbers
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods
 from halide_nb.language.executable import Executable
-from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record
+from halide_nb.language.outputs import Compilable
+from halide_nb.language.records import FuncRecord, Record
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.program.algorithm import Requirement
 from halide_nb.target import Target, TargetArch, get_jit_target_from_environment
@@ -39,21 +39,6 @@ def _jit_target(target: Target | None) -> Target:
 
 def _is_buffer(value: object) -> bool:
     return isinstance(value, _BUFFER_TYPES)
-
-
-def _argument_records(arguments: object) -> list[Record]:
-    if not isinstance(arguments, Sequence):
-        raise BadTypeError(f"The arguments must be a list, not {describe(arguments)}.")
-    records = [getattr(argument, "_record", None) for argument in arguments]
-    for argument, record in zip(arguments, records, strict=True):
-        if not isinstance(record, ImageRecord | ParamRecord):
-            raise BadTypeError(
-                f"An argument must be a Param, an ImageParam or a Buffer, not {describe(argument)}."
-            )
-    for record, count in Counter(records).items():
-        if record is not None and count > 1:
-            raise HalideError(f"{record.identity.name} is among the arguments {count} times.")
-    return [record for record in records if record is not None]
 
 
 class Callable:
@@ -96,7 +81,7 @@ class Callable:
 
 
 @user_facing_methods
-class Runnable:
+class Runnable(Compilable):
     """The part of Func and Pipeline that compiles and runs."""
 
     _executable: Executable | None = None
@@ -142,7 +127,7 @@ class Runnable:
         self, arguments: Sequence[Any], target: Target | None = None
     ) -> Callable:
         """Compile to a function that takes these Params and ImageParams, and then the outputs."""
-        records, target = _argument_records(arguments), _jit_target(target)
+        records, target = argument_records(arguments), _jit_target(target)
         return Callable(Executable(self._snapshot(target, records), target, records), self._trace)
 
     def infer_arguments(self) -> list[Argument]:

@@ -34,7 +34,7 @@ SYSTEMS: dict[tuple[TargetArch, int], tuple[TargetOS, ...]] = {
 _OPTIONS = TRACE_ALL | {
     *(_F.JIT, _F.StrictFloat, _F.NoAsserts, _F.NoBoundsQuery, _F.LargeBuffers, _F.NoRuntime),
     *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline, _F.Profile, _F.ProfileByTimer),
-    *(_F.Debug, _F.CPlusPlusMangling, _F.EnableLLVMLoopOpt),
+    *(_F.Debug, _F.EnableBacktraces, _F.CPlusPlusMangling, _F.EnableLLVMLoopOpt),
 }
 _RISCV_VECTOR_BITS = [2**n for n in range(7, 17)]
 

@@ -7,6 +7,7 @@ import pytest
 
 import halide_nb as hl
 
+UNAVAILABLE = ("device_code", "schedule", "featurization", "hlpipe")
 FILE = """\
 import halide_nb as hl
 
@@ -52,7 +53,8 @@ def test_a_file_writes_what_it_is_asked_for(tmp_path):
 @pytest.mark.parametrize(("flags", "stem"), [("-f space::fn", "fn"), ("-f fn -n base", "base")])
 def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("HL_EXTRA_OUTPUTS", "assembly")
-    hl.main(["-o", str(tmp_path), *f"-g offset_by -e stmt -v 1 {flags} target=host".split()])
+    target = "target=host-c_plus_plus_name_mangling"
+    hl.main(["-o", str(tmp_path), *f"-g offset_by -e stmt -v 1 {flags} {target}".split()])
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"{stem}.s", f"{stem}.stmt"]
     assert f"{stem}.stmt" in capsys.readouterr().out
 
@@ -60,18 +62,16 @@ def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (
-            "target=host",
-            "Cannot write static_library, c_header, registration. Choose with -e among",
-        ),
-        ("-e stmt,object target=host", "Cannot write object. Choose with -e among: assembly,"),
+        ("-e stmt,obj target=host", "There is no output obj. Choose with -e among: assembly,"),
+        *((f"-e {it} target=host", f"Cannot write {it}: it needs") for it in UNAVAILABLE),
         ("-e stmt", "Name the target"),
-        ("-e stmt target=host,host-sse41", "Name one target"),
         ("-e stmt target=host amount", "Expected NAME=VALUE"),
         ("-e stmt target=host amount=many", "amount takes a value of type int"),
         ("-e stmt target=host amuont=2", "no GeneratorParam amuont. It has: amount"),
         ("-e stmt target=host autoscheduler=Adams2019", "No autoscheduler"),
-        ("-e stmt target=host -r runtime", "-r asks for a standalone runtime"),
+        ("-e stmt target=host -d 1", "-d asks for a gradient module"),
+        ("-e stmt target=host -p libautoschedule_adams2019.so", "is for Halide's C++ compiler"),
+        ("-e stmt target=host -p absent.py", "The plugin absent.py cannot be loaded"),
         ("-e stmt target=host -g other", "No Generator is called other"),
     ],
 )

@@ -14,19 +14,17 @@ import halide_nb as hl
 import halide_nb.imageio
 
 ABSENT = {
-    "ahead-of-time outputs": """
-        *.compile_to *.compile_to_[!c]* *.compile_to_c *.compile_to_conceptual_stmt
-        Module LinkageType OutputFileType StmtOutputFormat link_modules
-        compile_standalone_runtime install_dir ArgInfo ArgInfoDirection ArgInfoKind
-    """,
+    "the C++ library and its Generators": "install_dir ArgInfo ArgInfoDirection ArgInfoKind",
     "devices": """
         *.gpu *.gpu_* *.hexagon *.copy_to_device Func.copy_to_host evaluate_may_gpu
         Buffer.device_deallocate Buffer.device_detach_native Buffer.device_free
         Buffer.device_malloc Buffer.set_device_dirty
+        Module.append Module.submodules Module.resolve_submodules
     """,
     "autoschedulers": """
         AutoSchedulerResults AutoschedulerParams load_plugin Pipeline.apply_autoscheduler
         Generator.autoscheduler GeneratorContext.autoscheduler_params
+        Module.*_auto_scheduler_results
     """,
     "serialisation": "serialize_pipeline deserialize_pipeline deserialize_parameters",
     "the wheel's extension module": "halide_",

@@ -40,6 +40,17 @@ _INHERITED = frozenset(
 
 
 def format_generator(source: GeneratorSource) -> str:
+    sections = [
+        f"// The Halide Generator {source.name}.\n",
+        '#include "Halide.h"\n',
+        format_class(source),
+        f"HALIDE_REGISTER_GENERATOR({source.class_name}, {source.name})\n",
+    ]
+    return _joined(sections)
+
+
+def format_class(source: GeneratorSource) -> str:
+    """The Generator's class and its tables, in an anonymous namespace."""
     everything = [*source.algorithm, *source.estimates, *source.schedule]
     names = {*s.declared_names(everything), *s.undeclared_names(everything)}
     names |= {it.name for it in (*source.inputs, *source.outputs)}
@@ -59,14 +70,11 @@ def format_generator(source: GeneratorSource) -> str:
     ]
     class_ = source.class_name
     sections = [
-        f"// The Halide Generator {source.name}.\n",
-        '#include "Halide.h"\n',
         "namespace {\n",
         "using namespace Halide;\nusing namespace Halide::ConciseCasts;\n",
         *map(_values, source.tables),
         f"class {class_} : public Generator<{class_}> {{\npublic:\n{_joined(inside)}}};\n",
         "}  // namespace\n",
-        f"HALIDE_REGISTER_GENERATOR({class_}, {source.name})\n",
     ]
     return _joined(sections)
 

@@ -1,0 +1,211 @@
+"""Which step makes each output. Everything is made before anything is written."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, reduce
+from pathlib import Path
+from typing import Any
+
+from halide_nb.aot import sources
+from halide_nb.aot.archive import Member, archive
+from halide_nb.aot.code import Code
+from halide_nb.aot.interface import Interface, Program, split_name
+from halide_nb.aot.kinds import LinkageType, OutputFileType, extension, require_available
+from halide_nb.aot.pipeline import Pipeline
+from halide_nb.errors import HalideError
+from halide_nb.target import Target, TargetFeature
+
+Paths = Mapping[OutputFileType, Path]
+Files = dict[Path, str | bytes]
+
+_O, _F = OutputFileType, TargetFeature
+_MACHINE_CODE = (_O.object, _O.static_library, _O.assembly, _O.bitcode, _O.llvm_assembly)
+_OF_ONE_INTERFACE: Mapping[OutputFileType, Callable[[Interface], str]] = {
+    _O.function_info_header: sources.function_info_header,
+    _O.python_extension: sources.python_extension,
+    _O.pytorch_wrapper: sources.pytorch_wrapper,
+    _O.registration: sources.registration,
+}
+# The features that all the targets of one library must agree on.
+_SHARED = (_F.UserContext, _F.CPlusPlusMangling, _F.NoRuntime, _F.SoftFloatABI)
+
+
+class _Build:
+    """The outputs of some pipelines that share one target, and so one object."""
+
+    def __init__(self, programs: Sequence[Program], target: Target, paths: Paths) -> None:
+        for kind in paths:
+            require_available(kind)
+        self.target, self.paths = target, dict(paths)
+        self.pipelines = list(map(Pipeline, programs))
+        self._start = time.perf_counter()
+        self._stmt_file = None
+        code_paths = [path for kind, path in paths.items() if kind in _MACHINE_CODE]
+        if programs and code_paths and target.features_any_of((_F.Debug, _F.EnableBacktraces)):
+            # A debugger shows this file, so it is written whether or not it is asked for.
+            beside = code_paths[0].with_suffix(_O.stmt.value)
+            self._stmt_file = self.paths.setdefault(_O.stmt, beside).absolute()
+
+    @cached_property
+    def code(self) -> Code:
+        has_runtime = not (self.pipelines and self.target.has_feature(_F.NoRuntime))
+        return Code(self.target, self.pipelines, has_runtime=has_runtime, stmt_file=self._stmt_file)
+
+    def files(self) -> Files:
+        # The log comes last, since it reports on the others.
+        kinds = sorted(self.paths, key=lambda kind: kind is _O.compiler_log)
+        return {self.paths[kind]: self._contents(kind) for kind in kinds}
+
+    def _contents(self, kind: OutputFileType) -> str | bytes:
+        match kind:
+            case _O.object:
+                return self.code.object[0]
+            case _O.static_library:
+                name = self.paths[kind].stem + extension(_O.object, self.target)
+                return archive([Member(name, *self.code.object)], self.target)
+            case _O.assembly:
+                return self.code.assembly
+            case _O.bitcode:
+                return self.code.bitcode()
+            case _O.llvm_assembly:
+                return self.code.llvm_assembly()
+            case _O.c_header:
+                return sources.c_header([it.interface for it in self.pipelines])
+            case _O.stmt | _O.conceptual_stmt:
+                return "".join(str(getattr(it.compiled, kind.name)) for it in self.pipelines)
+            case _O.stmt_html | _O.conceptual_stmt_html:
+                pipeline = self._only(kind)
+                return str(_page_writer(kind)(pipeline.compiled, pipeline.interface.name))
+            case _O.compiler_log:
+                return json.dumps(self.log(), indent=2) + "\n"
+            case _O.c_source:
+                raise HalideError("Cannot write c_source.")
+            case _O.cpp_stub:
+                raise HalideError("Only a Generator has a cpp_stub. Ask its command line for one.")
+        return _OF_ONE_INTERFACE[kind](self._only(kind).interface)
+
+    def _only(self, kind: OutputFileType) -> Pipeline:
+        if len(self.pipelines) != 1:
+            raise HalideError(f"{kind.name} describes one pipeline, not {len(self.pipelines)}.")
+        return self.pipelines[0]
+
+    def log(self) -> dict[str, object]:
+        pipeline, size = self._only(_O.compiler_log), len(self.code.object[0])
+        return {
+            "function_name": pipeline.interface.qualified_name,
+            "target": str(self.target),
+            "object_code_size": size,
+            "compiled_units": pipeline.compiled.compiled_units,
+            "reused_units": pipeline.compiled.reused_units,
+            "compilation_time_units": round(pipeline.seconds, 6),
+            "compilation_time_outputs": round(time.perf_counter() - self._start, 6),
+        }
+
+
+@cache
+def _page_writer(kind: OutputFileType) -> Any:
+    """The explorer, which is a higher layer, draws the pages."""
+    from importlib import metadata
+
+    return metadata.distribution("halide-nb").entry_points[kind.name].load()
+
+
+def build(programs: Sequence[Program], paths: Paths) -> Files:
+    """The files of one or more pipelines that have the same target."""
+    return _Build(programs, programs[0].target, paths).files()
+
+
+def build_runtime(targets: Sequence[Target], paths: Paths) -> Files:
+    """One runtime that serves pipelines for all of the targets."""
+    for kind in paths.keys() - {*_MACHINE_CODE, _O.c_header}:
+        raise HalideError(f"A runtime has no {kind.name}. Ask for an object or a static_library.")
+    return _Build((), _common(targets), paths).files()
+
+
+def _common(targets: Sequence[Target]) -> Target:
+    machines = {(target.arch, target.bits, target.os) for target in targets}
+    if len(machines) > 1:
+        listed = " and ".join(map(str, targets))
+        raise HalideError(f"{listed} must have the same architecture, bits and operating system.")
+    first = targets[0]
+    features = reduce(frozenset.intersection, (target.features for target in targets))
+    return Target(first.os, first.arch, first.bits, features)
+
+
+def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], paths: Paths) -> Files:
+    """One function, which runs the first program whose target the processor has, or the last.
+
+    Each program's own listings and object get its suffix. The headers and the library are shared.
+    """
+    if len(programs) == 1:
+        return build(programs, paths)
+    common = _common([program.target for program in programs])
+    _check_variants(programs, suffixes, common, paths)
+    shared = {_O.static_library, _O.c_header, _O.compiler_log, *_OF_ONE_INTERFACE}
+    files: Files = {}
+    variants, members = [], []
+    for index, (program, suffix) in enumerate(zip(programs, suffixes, strict=True)):
+        own: Paths = {
+            kind: _suffixed(path, f"-{suffix}", extension(kind, common))
+            for kind, path in paths.items()
+            if kind not in _OF_ONE_INTERFACE and kind is not _O.c_header
+        }
+        name = f"{program.name}_{index}_" + re.sub(r"\W", "_", suffix, flags=re.ASCII)
+        target = program.target.with_feature(_F.NoRuntime)
+        linkage = LinkageType.ExternalPlusArgv
+        variant = _Build([replace(program, name=name, target=target, linkage=linkage)], target, own)
+        variant.paths = {kind: it for kind, it in variant.paths.items() if kind not in shared}
+        files |= variant.files()
+        variants.append(variant)
+        members.append((f"-{suffix}", variant.code))
+    interfaces = [variant.pipelines[0].interface for variant in variants]
+    last = programs[-1]
+    outer = replace(
+        interfaces[-1],
+        name=split_name(last.name, last.target)[1],
+        target=last.target,
+        linkage=last.linkage,
+    )
+    if len({tuple(it[:4] for it in each.arguments) for each in interfaces}) > 1:
+        raise HalideError(f"The arguments of {last.name} must be the same for all of its targets.")
+    glue = [("_wrapper", Code(common, has_runtime=False, choice=(outer, interfaces)))]
+    if not common.has_feature(_F.NoRuntime):
+        glue.append(("_runtime", Code(common, has_runtime=True)))
+    ending = extension(_O.object, common)
+    for kind, path in paths.items():
+        if kind is _O.object:
+            files |= {_suffixed(path, name, ending): code.object[0] for name, code in glue}
+        elif kind is _O.static_library:
+            parts = [Member(path.stem + name + ending, *it.object) for name, it in glue + members]
+            files[path] = archive(parts, common)
+        elif kind is _O.c_header:
+            files[path] = sources.c_header([outer])
+        elif kind is _O.compiler_log:
+            files[path] = json.dumps([variant.log() for variant in variants], indent=2) + "\n"
+        elif kind in _OF_ONE_INTERFACE:
+            files[path] = _OF_ONE_INTERFACE[kind](outer)
+    return files
+
+
+def _check_variants(
+    programs: Sequence[Program], suffixes: Sequence[str], common: Target, paths: Paths
+) -> None:
+    if len(suffixes) != len(programs) or len(set(suffixes)) < len(suffixes):
+        raise HalideError(
+            f"Each of the {len(programs)} targets needs a different name: {suffixes}."
+        )
+    if _O.c_source in paths:
+        raise HalideError("c_source serves every processor, so it takes one target.")
+    for feature in _SHARED:
+        if any(it.target.has_feature(feature) != common.has_feature(feature) for it in programs):
+            raise HalideError(f"Either all of the targets or none must have {feature.value}.")
+
+
+def _suffixed(path: Path, suffix: str, ending: str) -> Path:
+    stem = path.name.removesuffix(ending)
+    return path.with_name(stem + suffix + path.name[len(stem) :])
