@@ -5,6 +5,7 @@ from functools import cache
 
 from halide_nb.ir.expr import Const
 from halide_nb.ir.types import BF16, F16, F32, F64, HANDLE, I32, U8, Type
+from halide_nb.lowering.narrow_floats import bits_of
 
 _NAMES = {F16: "half", F32: "float", F64: "double", HANDLE: "ptr"}
 
@@ -36,7 +37,7 @@ def suffix(type_: Type) -> str:
 def literal(node: Const) -> str:
     type_ = node.type
     if type_ is BF16:
-        return str(struct.unpack("i", struct.pack("f", node.value))[0] >> 16)
+        return str(bits_of(node))
     if type_ is HANDLE:
         return f"inttoptr (i64 {node.value} to ptr)"
     if type_.is_float:

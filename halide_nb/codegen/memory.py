@@ -21,7 +21,7 @@ from halide_nb.lowering.updates import as_update
 if TYPE_CHECKING:
     from halide_nb.codegen.values import Values
 
-_ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
+ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
 _LINE_BYTES = 64
 
 
@@ -210,10 +210,10 @@ def _update_atomically(values: Values, stmt: Store, pointer: Value) -> None:
     bits = in_memory(type_).with_code(TypeCode.UINT)
     name, alignment = type_name(bits), f"align {bits.bytes}"
     update = as_update(stmt)
-    if update and type_.is_integer and not type_.is_bool and update[0] in _ATOMIC_OPS:
+    if update and type_.is_integer and not type_.is_bool and update[0] in ATOMIC_OPS:
         operand = values.typed(update[1])
         builder.here(
-            f"atomicrmw {_ATOMIC_OPS[update[0]]} ptr {pointer}, {operand} monotonic, {alignment}"
+            f"atomicrmw {ATOMIC_OPS[update[0]]} ptr {pointer}, {operand} monotonic, {alignment}"
         )
         return
     retry, done = builder.fresh("retry"), builder.fresh("done")

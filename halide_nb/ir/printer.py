@@ -24,13 +24,13 @@ from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import F32, F64, I32
 
-ATOM, _PRODUCT, _SUM = 10, 8, 7
-_INFIX = {
+ATOM, _PRODUCT, SUM = 10, 8, 7
+INFIX = {
     Op.MUL: ("*", _PRODUCT),
     Op.DIV: ("/", _PRODUCT),
     Op.MOD: ("%", _PRODUCT),
-    Op.ADD: ("+", _SUM),
-    Op.SUB: ("-", _SUM),
+    Op.ADD: ("+", SUM),
+    Op.SUB: ("-", SUM),
     Op.SHIFT_LEFT: ("<<", 6),
     Op.SHIFT_RIGHT: (">>", 6),
     Op.LT: ("<", 5),
@@ -57,13 +57,13 @@ def _constant(node: Const) -> str:
     return repr(node.value) if type_ in (I32, F64) else f"{type_}({node.value})"
 
 
-def _wrapped(shown: Shown, binding: int) -> str:
+def wrapped(shown: Shown, binding: int) -> str:
     return shown[0] if shown[1] >= binding else f"({shown[0]})"
 
 
-def _linear(node: Linear, args: list[Shown]) -> Shown:
+def show_sum(node: Linear, args: list[Shown]) -> Shown:
     terms = [
-        (scale < 0, _wrapped(arg, _PRODUCT) + ("" if abs(scale) == 1 else f" * {abs(scale)}"))
+        (scale < 0, wrapped(arg, _PRODUCT) + ("" if abs(scale) == 1 else f" * {abs(scale)}"))
         for arg, scale in zip(args, node.coefficients, strict=True)
     ]
     terms.sort(key=lambda term: term[0])
@@ -74,20 +74,20 @@ def _linear(node: Linear, args: list[Shown]) -> Shown:
     if not rest and not is_negative:
         return first, _PRODUCT
     tail = "".join(f" {'-' if negative else '+'} {term}" for negative, term in rest)
-    return "-" * is_negative + first + tail, _SUM
+    return "-" * is_negative + first + tail, SUM
 
 
 def _operation(node: Apply, args: list[Shown], listed: str) -> Shown:
     op, type_ = node.op, node.type
-    if op in _INFIX:
-        symbol, binding = _INFIX[op]
+    if op in INFIX:
+        symbol, binding = INFIX[op]
         if type_.is_bool and op in (Op.AND, Op.OR):
             symbol *= 2
         # Few readers remember how shifts and bitwise operators bind.
         inner = _PRODUCT if op in _ON_BITS and not type_.is_bool else binding
-        return f"{_wrapped(args[0], inner)} {symbol} {_wrapped(args[1], inner + 1)}", binding
+        return f"{wrapped(args[0], inner)} {symbol} {wrapped(args[1], inner + 1)}", binding
     if op is Op.NOT:
-        return ("!" if type_.is_bool else "~") + _wrapped(args[0], ATOM), ATOM
+        return ("!" if type_.is_bool else "~") + wrapped(args[0], ATOM), ATOM
     if op is Op.CAST:
         return f"{type_}({listed})", ATOM
     if op is Op.BROADCAST:
@@ -105,7 +105,7 @@ def show_node(node: Expr, args: list[Shown], name: Callable[[Var], str]) -> Show
     if type(node) is Const:
         return _constant(node), ATOM
     if type(node) is Linear:
-        return _linear(node, args)
+        return show_sum(node, args)
     listed = ", ".join([text for text, _ in args])
     match node:
         case Apply():

@@ -6,7 +6,9 @@ Only casts of float16 are left for the back end. A bfloat16 is converted with in
 because x86's instruction for it flushes denormals.
 """
 
-from halide_nb.ir.expr import Expr, apply, const
+import struct
+
+from halide_nb.ir.expr import Const, Expr, apply, const
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.types import BF16, BOOL, F16, F32, F64, U16, U32, Type
 
@@ -16,6 +18,13 @@ _ARITHMETIC = frozenset(
     | {Op.FLOOR, Op.CEIL, Op.ROUND, Op.TRUNC}
     | {Op.STRICT_ADD, Op.STRICT_SUB, Op.STRICT_MUL, Op.STRICT_DIV}
 )
+
+
+def bits_of(node: Const) -> int:
+    """Of a constant that is a 16-bit float."""
+    if node.type is F16:
+        return int(struct.unpack("H", struct.pack("e", node.value))[0])
+    return int(struct.unpack("I", struct.pack("f", node.value))[0] >> 16)
 
 
 def _cast(type_: Type, value: Expr) -> Expr:
@@ -43,11 +52,11 @@ def widen_narrow_floats(op: Op, type_: Type, args: tuple[Expr, ...]) -> Expr | N
     if type_ is F16:
         return None if source.is_float else _cast(F16, _cast(F32, args[0]))
     is_exact_in_float = source is F32 or source.bits <= 16
-    return _round_to_bfloat(_cast(F32, args[0]) if is_exact_in_float else _round_to_odd(args[0]))
+    return _round_to_bfloat(_cast(F32, args[0]) if is_exact_in_float else round_to_odd(args[0]))
 
 
-def _round_to_odd(value: Expr) -> Expr:
-    """A float32 that rounds to the same bfloat16 as the wider value does."""
+def round_to_odd(value: Expr) -> Expr:
+    """A float32 that rounds to the same 16-bit float as the wider value does."""
     exact = _cast(F64, value)
     near = _cast(F32, exact)
     back = _cast(F64, near)

@@ -41,6 +41,9 @@ PUBLIC = [
 ]
 """Those of HalideRuntime.h's functions that the runtime has."""
 
+# C++ source cannot carry compiled helpers as an object does.
+_FOR_CPP_SOURCE = exports_of(support, "halide_nb_fork", "halide_nb_semaphore_", "halide_nb_memo_")
+
 
 def runtime_module(target: Target) -> str:
     """Halide's C ABI. Its symbols are weak, so a program may replace any or link it twice."""
@@ -87,7 +90,7 @@ def _machine(target: Target) -> Target:
 def _runtime_module(target: Target) -> str:
     can_unload = target.os in (TargetOS.Linux, TargetOS.Android)
     on_unload = unloading.unload if can_unload else None
-    return translate(PUBLIC, target, linkage="weak", on_unload=on_unload)
+    return translate([*PUBLIC, *_FOR_CPP_SOURCE], target, linkage="weak", on_unload=on_unload)
 
 
 @cache

@@ -64,7 +64,7 @@ def check(program, is_thorough=True):
         with warnings.catch_warnings(action="ignore"):
             return _check(program, is_thorough)
     except Exception as error:
-        if _is_fair_refusal(error):
+        if is_fair_refusal(error):
             return Outcome("discarded", _generalise(error), str(error))
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
@@ -80,7 +80,7 @@ def _check(program, is_thorough):
     given, params = bound_values(algorithm)
     images = [image for image in algorithm.images if image.data is None]
     embedded = [image.data for image in algorithm.images if image.data is not None]
-    outputs = [_data(buffer) for buffer in buffers]
+    outputs = [data_of(buffer) for buffer in buffers]
 
     def compiled(checking):
         arguments = [*[image.array for image in images], *params]
@@ -113,7 +113,7 @@ def _check(program, is_thorough):
     runs = {" when checking": lambda: checked(*arguments(inputs, outputs))}
     if is_thorough:
         runs |= {"": lambda: pipeline.realize(buffers), " between guard pages": run_fenced}
-    expected = _expected(algorithm, inputs, params, outputs)
+    expected = expected_of(algorithm, inputs, params, outputs)
     wholes = [array.base for array in variables["arrays"]]
     untouched = [whole.copy() for whole in wholes]
     blanks = [output.array.copy() for output in outputs]
@@ -153,8 +153,8 @@ def run_official(program):
                 return Outcome("discarded", f"Halide cannot compile {reason}")
         return Outcome("failed", f"Halide: {_generalise(error)}", str(error))
     image_param = variables["hl"].ImageParam
-    inputs = {k: _data(v.get()) for k, v in variables.items() if isinstance(v, image_param)}
-    return inputs, [_data(buffer) for buffer in variables["buffers"]]
+    inputs = {k: data_of(v.get()) for k, v in variables.items() if isinstance(v, image_param)}
+    return inputs, [data_of(buffer) for buffer in variables["buffers"]]
 
 
 def check_official(program, named_inputs, outputs):
@@ -162,19 +162,19 @@ def check_official(program, named_inputs, outputs):
     algorithm, _ = snapshot(declare(program)["pipeline"])
     images = [image.array for image in algorithm.images if image.data is None]
     inputs = {array: named_inputs[array.name] for array in images}
-    expected = _expected(algorithm, inputs, bound_values(algorithm)[1], outputs)
+    expected = expected_of(algorithm, inputs, bound_values(algorithm)[1], outputs)
     for want, output in zip(expected, outputs, strict=True):
         if mismatch := compare(want, output):
             return Outcome("failed", "Halide: wrong value", mismatch)
     return Outcome("agreed")
 
 
-def _data(buffer):
+def data_of(buffer):
     mins = tuple(buffer.dim(i).min() for i in range(buffer.dimensions()))
     return Data(np.asarray(buffer).T, mins)
 
 
-def _expected(algorithm, inputs, params, outputs):
+def expected_of(algorithm, inputs, params, outputs):
     components = {function.array: len(function.types) for function in algorithm.functions}
     owners = [array for array in algorithm.outputs for _ in range(components[array])]
     regions = {
@@ -219,7 +219,7 @@ def _clamp_reads(algorithm, inputs):
     return replace(algorithm, functions=tuple(functions))
 
 
-def _is_fair_refusal(error):
+def is_fair_refusal(error):
     if isinstance(error, ScheduleError):
         return "has no bounds" not in str(error)  # every coordinate that is drawn has them
     return isinstance(error, HalideError) and str(error).startswith(_FALSE_PROMISES)

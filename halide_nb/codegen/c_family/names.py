@@ -17,6 +17,7 @@ CPP_KEYWORDS = frozenset(
 # What compilers and common headers define as macros or types, and the names of Halide's C ABI.
 _TAKEN_ELSEWHERE = re.compile(
     r"linux|unix|i386|errno|assert|offsetof|std(in|out|err)|[A-Z][A-Z0-9_]{2,}|.*_t|halide_.*"
+    r"|(u?int|float)\d+x\d+"
 )
 _ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("?"): "\\?"}
 
@@ -33,6 +34,13 @@ def comment(text: str) -> str:
     return "// " + re.sub(r"[^ -~]|\\|\?\?", "_", text)
 
 
+def identifier(wanted: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
+    if not name[:1].isalpha():
+        name = f"v{name}"
+    return f"the_{name}_" if _TAKEN_ELSEWHERE.fullmatch(name) else name
+
+
 class Names:
     """Gives out identifiers that differ from each other and from the reserved ones."""
 
@@ -41,11 +49,7 @@ class Names:
         self._counts: Counter[str] = Counter()
 
     def fresh(self, wanted: str) -> str:
-        name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
-        if not name[:1].isalpha():
-            name = f"v{name}"
-        if _TAKEN_ELSEWHERE.fullmatch(name):
-            name = f"the_{name}_"
+        name = identifier(wanted)
         if name in self._taken:
             return self.numbered(name.rstrip("_") + "_")
         self._taken.add(name)

@@ -1,0 +1,334 @@
+"""Rewrite a lowered function so that each node has the meaning that it has in C.
+
+Coordinates become int64, as in `codegen.values`. Vector accesses and messages become Builtins.
+Each definition gets a variable of its own, and the statements otherwise correspond one to one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from halide_nb.codegen.c_family.halves import cast_half
+from halide_nb.codegen.c_family.nodes import (
+    Builtin,
+    Descriptor,
+    Swap,
+    cast,
+    is_apply,
+    plain,
+    select,
+    wrapping,
+)
+from halide_nb.codegen.c_family.operators import as_number, operate, stored_type
+from halide_nb.codegen.memory import ATOMIC_OPS, index_parts
+from halide_nb.codegen.messages import message_bytes, printf_pattern
+from halide_nb.codegen.values import is_wide
+from halide_nb.errors import HalideError
+from halide_nb.ir import expr as ex
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import HAS_EFFECTS, READS_MEMORY, Apply, Buffer, Const, Expr, Var
+from halide_nb.ir.ops import COMPARISONS, Op
+from halide_nb.ir.traversal import keep, postorder, rewrite
+from halide_nb.ir.types import BF16, F16, F32, F64, HANDLE, I32, I64, U16, U64, Type
+from halide_nb.lowering import vectors
+from halide_nb.lowering.narrow_floats import NARROW_FLOATS, bits_of, widen_narrow_floats
+from halide_nb.lowering.tracing import Event
+from halide_nb.lowering.updates import as_update
+
+CONTEXT = Var("context", HANDLE)
+"""The user context, which every function is passed."""
+
+_ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL})
+_MOST_FACTORS = 2  # of 32 bits, in a product that 64 bits hold
+
+
+def rewrite_procedure(procedure: st.Procedure, descriptors: Collection[Var]) -> st.Procedure:
+    rewriter = _Rewriter(descriptors)
+    parameters = tuple(map(rewriter.define, procedure.parameters))
+    return st.Procedure(parameters, rewriter.body(procedure.body))
+
+
+def _factors(number: float) -> int:
+    """As how many coordinates a constant counts, in a product."""
+    return sum(abs(number) > 1 << bits for bits in (16, 32, 62))
+
+
+class _Rewriter:
+    def __init__(self, descriptors: Collection[Var]) -> None:
+        self._descriptors = descriptors
+        self._variables: dict[Expr, Expr] = {}
+        self._memo: dict[Expr, Expr] = {}
+        self._factors: dict[Expr, int] = {}
+        self._depths: dict[Var, int] = {}
+        self._depth = 0
+
+    def define(self, var: Var, type_: Type | None = None) -> Var:
+        own: Var
+        if var in self._descriptors:
+            own = Descriptor(var.name, HANDLE)
+        elif isinstance(var, Buffer):
+            own = Buffer(var.name, stored_type(var.element))
+        else:
+            plain_type = var.type if var.type.is_bool else stored_type(var.type)
+            own = Var(var.name, type_ or (I64 if var.type is I32 else plain_type))
+        if var in self._variables:  # an earlier copy of an unrolled body defined it too
+            self._memo.clear()
+        self._variables[var], self._depths[own] = own, self._depth
+        return own
+
+    def body(self, body: st.Body) -> st.Body:
+        return tuple(map(self._statement, body))
+
+    def _statement(self, stmt: st.Stmt) -> st.Stmt:
+        origin, held, define = stmt.origin, self._held, self.define
+        match stmt:
+            case st.Store():
+                return self._store(stmt)
+            case st.Let():
+                value = held(stmt.value)
+                return st.Let(origin, define(stmt.var, value.type), value)
+            case st.For():
+                self._depth += 1
+                loop = replace(stmt, var=define(stmt.var)).map(held, self.body)
+                self._depth -= 1
+                return loop
+            case st.Assert():
+                message = (CONTEXT, *self._message(stmt.message)) if stmt.message else ()
+                return st.Assert(origin, held(stmt.condition), stmt.code, message)
+            case st.Prefetch():
+                place = (held(stmt.buffer), held(*stmt.coordinates))
+                return st.Evaluate(origin, Builtin("prefetch", I32, place, acts=True))
+        # The rest differ only in which of their fields are variables.
+        for var in stmt.defines():
+            define(var)
+        stmt = stmt.map(held, self.body)
+        own = {name: self._own(value) for name, value in vars(stmt).items()}
+        return type(stmt)(**own)  # type: ignore[arg-type]
+
+    def _own(self, field: object) -> object:
+        if type(field) is tuple:
+            return tuple(map(self._own, field))
+        return self._variables.get(field, field) if isinstance(field, Var) else field
+
+    def _exact(self, node: Expr) -> Expr:
+        value = self._natural(node)
+        return cast(I32, value) if node.type is I32 else value
+
+    def _held(self, node: Expr) -> Expr:
+        value = self._natural(node)
+        return cast(I64, value) if node.type is I32 else value
+
+    def _stored(self, node: Expr) -> Expr:
+        value = self._exact(node)
+        return as_number(stored_type(node.type), value) if node.type.is_bool else value
+
+    def _natural(self, root: Expr) -> Expr:
+        for node in postorder((root,), self._memo):
+            self._memo[node] = self._node(node)
+        return self._memo[root]
+
+    def _node(self, node: Expr) -> Expr:
+        match node:
+            case Var():
+                return self._variables[node]
+            case Const():
+                return ex.const(U16, bits_of(node)) if node.type in NARROW_FLOATS else node
+            case Apply():
+                return self._apply(node)
+            case ex.Linear():
+                return self._sum(node)
+            case ex.Load() | ex.MaskedLoad():
+                value = self._load(node)
+                return plain(Op.NE, value, 0) if node.type.is_bool else value
+            case ex.Shuffle():
+                return self._shuffle(node)
+            case ex.ExternCall():
+                return self._extern(node)
+        return node
+
+    def _apply(self, node: Apply) -> Expr:
+        op, args = node.op, node.args
+        if op in (Op.PRINT, Op.REQUIRE):
+            value, condition, *parts = args
+            operands = (
+                self._natural(value),
+                self._exact(condition),
+                CONTEXT,
+                *self._message(parts),
+            )
+            return Builtin(op.name.lower(), operands[0].type, operands, HAS_EFFECTS)
+        if op is Op.TRACED:
+            value, event = map(self._natural, args)
+            return Builtin("traced", value.type, (value, event))
+        if op is Op.TRACE:
+            return self._trace(node)
+        if op is Op.FORMAT:
+            size = ex.const(I32, message_bytes(args))
+            return Builtin("format", HANDLE, (size, *self._message(args)), HAS_EFFECTS)
+        if op is Op.ADDRESS_OF:
+            return Builtin("identity", HANDLE, (), HAS_EFFECTS)
+        if op is Op.USER_CONTEXT:
+            return CONTEXT
+        if op is Op.CAST and F16 in (node.type.with_lanes(1), args[0].type.with_lanes(1)):
+            return self._natural(cast_half(node.type, *args))
+        if op is Op.CAST and node.type is I64 and is_wide(args[0]):
+            return self._held(*args)
+        is_coordinate = is_wide(node) or (op in COMPARISONS and all(map(is_wide, args)))
+        operands = tuple(map(self._held if is_coordinate else self._exact, args))
+        if op in _ARITHMETIC and self._is_coordinate(node):
+            counts = list(map(self._count_factors, operands))
+            count = sum(counts) if op is Op.MUL else max(counts)
+            result = (plain if count <= _MOST_FACTORS else wrapping)(op, *operands)
+            self._factors[result] = count
+            return result
+        return operate(node, list(operands))
+
+    def _is_coordinate(self, node: Expr) -> bool:
+        """If so, it is signed arithmetic unless it multiplies too much. Data always wraps."""
+        return is_wide(node) or (node.type is I64 and not node.traits)
+
+    def _count_factors(self, root: Expr) -> int:
+        for node in postorder((root,), self._factors):
+            own = _factors(node.value) if type(node) is Const and node.type is I64 else 1
+            counts = [self._factors[arg] for arg in node.args if arg.type is I64]
+            self._factors[node] = max(counts, default=own)
+        return self._factors[root]
+
+    def _sum(self, node: ex.Linear) -> Expr:
+        atoms = map(self._held if is_wide(node) else self._exact, node.args)
+        terms = list(zip(atoms, node.coefficients, strict=True))
+        counts = [self._count_factors(atom) + _factors(scale) for atom, scale in terms]
+        count = max(*counts, _factors(node.constant))
+        if self._is_coordinate(node) and count <= _MOST_FACTORS:
+            total = self._sum_by_depth(terms, node.constant)
+        else:
+            terms.sort(key=lambda term: term[1] < 0)
+            total = zero = ex.const(terms[0][0].type, 0)
+            for atom, scale in terms:
+                term = atom if abs(scale) == 1 else wrapping(Op.MUL, atom, abs(scale))
+                is_first = total is zero and scale > 0
+                total = term if is_first else wrapping(Op.SUB if scale < 0 else Op.ADD, total, term)
+            if constant := node.constant:
+                total = wrapping(Op.SUB if constant < 0 else Op.ADD, total, abs(constant))
+        self._factors[total] = count
+        return total
+
+    def _sum_by_depth(self, terms: list[tuple[Expr, int]], constant: int) -> Expr:
+        """The terms that a loop does not change are added first, so that their sum is hoisted."""
+
+        def depth(term: tuple[Expr, int]) -> int:
+            return max([self._depths.get(var, 0) for var in term[0].free], default=0)
+
+        outer: list[tuple[Expr, int]] = []
+        for _, group in groupby(sorted(terms, key=depth), depth):
+            if len(outer) > 1:
+                atoms, scales = zip(*outer, strict=True)
+                outer = [(ex.linear(atoms, scales, 0), 1)]
+            outer += group
+        atoms, scales = zip(*outer, strict=True)
+        return ex.linear(atoms, scales, constant)
+
+    def _place(self, buffer: Buffer, index: Expr, mask: Expr | None) -> tuple[str, list[Expr]]:
+        """The suffix of the Builtin that accesses a vector, and the operands that say where."""
+        base, offsets = index_parts(index)
+        suffix, place = "", [self._held(buffer), self._held(base)]
+        if (ramp := vectors.as_ramp(index)) and offsets and not mask:
+            suffix, place = "_strided", [*place, self._held(ramp[1])]
+        elif offsets:
+            suffix = "_pairs" if is_apply(index, Op.PAIRS) else "_scattered"
+            place.append(self._exact(offsets))
+        return (f"{suffix}_masked", [*place, self._exact(mask)]) if mask else (suffix, place)
+
+    def _load(self, node: ex.Load | ex.MaskedLoad) -> Expr:
+        type_, (index, *mask) = stored_type(node.type), node.args
+        if type_.lanes > 1:
+            suffix, place = self._place(node.buffer, index, mask[0] if mask else None)
+            return Builtin(f"load{suffix}", type_, tuple(place), READS_MEMORY)
+        operands = tuple(map(self._held, (node.buffer, *node.args)))
+        return Builtin("element_if" if mask else "element", type_, operands, READS_MEMORY)
+
+    def _store(self, stmt: st.Store) -> st.Stmt:
+        origin, (index,), type_ = stmt.origin, stmt.coordinates, stmt.value.type
+        if stmt.mode is st.StoreMode.ATOMIC:
+            return self._update_atomically(stmt)
+        suffix, place = self._place(stmt.buffer, index, stmt.mask)
+        if stmt.mode is st.StoreMode.STREAMING and not suffix:
+            suffix = "_streaming"
+        elif type_.lanes == 1:
+            suffix = "_element"
+        value = self._stored(stmt.value)
+        if stmt.streamed:
+            streamed = set(map(self._held, stmt.streamed))
+
+            def stream(node: Expr, args: tuple[Expr, ...]) -> Expr:
+                is_dense = type(node) is Builtin and node.name in ("load", "element")
+                if is_dense and args[0] in streamed:
+                    return Builtin("load_streaming", node.type, args, node.traits)
+                return keep(node, args)
+
+            value = rewrite(value, stream, {}, lambda node: node.traits & READS_MEMORY)
+        return st.Evaluate(origin, Builtin(f"store{suffix}", I32, (*place, value), acts=True))
+
+    def _update_atomically(self, stmt: st.Store) -> st.Stmt:
+        type_, update = stmt.value.type, as_update(stmt)
+        element = self._load(ex.load(stmt.buffer, stmt.coordinates))  # type: ignore[arg-type]
+        buffer, index = element.args
+        assert isinstance(buffer, Buffer)
+        if update and type_.is_integer and not type_.is_bool and update[0] in ATOMIC_OPS:
+            name, operands = ATOMIC_OPS[update[0]], (buffer, index, self._exact(update[1]))
+            return st.Evaluate(stmt.origin, Builtin(f"atomic_{name}", I32, operands, acts=True))
+        old = Var("old", element.type)
+
+        def use_old(node: Expr, args: tuple[Expr, ...]) -> Expr:
+            is_element = type(node) is Builtin and node.name == "element"
+            return old if is_element and node.args == element.args else keep(node, args)
+
+        return Swap(stmt.origin, buffer, index, old, rewrite(self._stored(stmt.value), use_old, {}))
+
+    def _shuffle(self, node: ex.Shuffle) -> Expr:
+        parts = list(map(self._exact, node.args))
+        if node.type.is_bool and parts[0].type.lanes == 1:
+            parts = [select(part, ex.const(I32, -1), ex.ZERO) for part in parts]
+        parts = [cast(parts[0].type, part) for part in parts]
+        if parts[0].type.lanes == 1:
+            type_ = parts[0].type.with_lanes(node.type.lanes)
+            return Builtin("vector_of", type_, tuple(parts[at] for at in node.lanes))
+        return ex.shuffle(tuple(parts), node.lanes)
+
+    def _extern(self, node: ex.ExternCall) -> Expr:
+        if any(it.type.with_lanes(1) is F16 for it in (node, *node.args)):
+            raise HalideError(
+                f"C++ source cannot pass a float16 to or from the extern function {node.name}, "
+                "because compilers disagree on how to. Pass a float32, or compile to an object."
+            )
+        # The lanes of a mask are 0 or -1, but those that a function takes and gives are bools.
+        args = (self._stored(a) if a.type.lanes > 1 else self._exact(a) for a in node.args)
+        type_ = node.type if node.type.is_bool and node.type.lanes == 1 else stored_type(node.type)
+        call = ex.extern_call(node.name, type_, tuple(args), node.is_pure)
+        return plain(Op.NE, call, 0) if node.type.is_bool and type_.lanes > 1 else call
+
+    def _message(self, parts: Sequence[Expr]) -> tuple[Expr, ...]:
+        pattern, rest = printf_pattern(parts)
+        return ex.text(pattern), *map(self._promoted, rest)
+
+    def _promoted(self, part: Expr) -> Expr:
+        type_ = part.type
+        if type_ in NARROW_FLOATS:
+            single = widen_narrow_floats(Op.CAST, F32, (part,)) if type_ is BF16 else None
+            part = single or cast_half(F32, part)
+        value = self._held(part)
+        if type_.is_bool:
+            return select(value, ex.text("true"), ex.text("false"))
+        if type_ is HANDLE:
+            return value
+        return cast(F64 if type_.is_float else I64 if type_.is_signed else U64, value)
+
+    def _trace(self, node: Apply) -> Expr:
+        value, event, name, tag, component, parent, *coordinates = node.args
+        assert isinstance(event, Const)
+        tag = tag if event.value == Event.TAG else ex.const(HANDLE, 0)
+        header = (event, name, tag, component, parent, ex.const(I32, value.type.abi_code))
+        operands = (*map(self._exact, header), self._stored(value), *map(self._exact, coordinates))
+        return Builtin("trace", I32, (CONTEXT, *operands), acts=True)
