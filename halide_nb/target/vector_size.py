@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-_MOST_LEAVES = 8  # a longer formula came from a loop, and nobody would write it out
+_MOST_LEAVES = 16  # a longer formula came from a loop, and nobody would write it out
 
 
 class Lanes(NamedTuple):

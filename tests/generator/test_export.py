@@ -177,6 +177,19 @@ def prefetched_table():
     return f.prefetch(table, y, y)
 
 
+def wide_product():
+    return hl.lambda_func(x, hl.mul_shift_right(hl.i64(x), hl.i64(x), 40))
+
+
+def bounds_from_an_input():
+    r = hl.RDom([(0, hl.ImageParam(hl.Int(32), 1, "counts")[0])], "r")
+    return hl.lambda_func(x, hl.sum(x * r.x))
+
+
+def empty_table():
+    return hl.lambda_func(x, hl.Buffer(np.zeros(0), "nothing")[x])
+
+
 def half_scalar():
     return hl.lambda_func(x, hl.Param(hl.Float(16), "half"))
 
@@ -192,9 +205,12 @@ def computed_range():
     [
         (extern_stage, "f.py", "f is an extern stage"),
         (prefetched_table, "f.py", "mentions table, a Buffer"),
-        (fused, "f.py", "Halide 21 has no fma"),
+        (fused, "f.py", "f uses fma, which Halide 21 lacks"),
         (extern_stage, "f.cpp", "f is an extern stage"),
-        (fused, "f.cc", "Halide 21 has no fma"),
+        (fused, "f.cc", "f uses fma"),
+        (wide_product, "f.cpp", "mul_shift_right on 64-bit integers"),
+        (bounds_from_an_input, "f.py", "bounds of r read counts"),
+        (empty_table, "f.cpp", "Buffer nothing has no elements"),
         (prefetched_table, "f.schedule.h", "mentions table, a Buffer"),
         (half_scalar, "f.cpp", "half is a float16, which a C[+]+ Generator cannot take"),
         (computed_range, "f.cpp", "range of high must be two numbers"),

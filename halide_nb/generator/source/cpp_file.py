@@ -196,8 +196,6 @@ def _values(table: Table) -> str:
     array, type_ = table.array, ELEMENT_TYPES[table.array.dtype.name]
     if type_ is F16:
         array, type_ = array.view(np.uint16), U16
-    if not array.size:
-        array = np.zeros(1, array.dtype)  # C++ has no empty arrays
     words = [f"{number(const(type_, value))}," for value in array.ravel().tolist()]
     width = array.shape[-1]
     rows = (layout.fill(words[i : i + width], INDENT) for i in range(0, len(words), width))

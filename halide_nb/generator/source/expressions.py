@@ -208,6 +208,8 @@ class ExpressionWriter:
                 return s.library_call(name, s.Items(tuple(map(self.write, args))))
             case Op.PRINT | Op.REQUIRE:
                 return self._message(node)
+            case Op.USER_CONTEXT:
+                return s.library_call("user_context_value")
             case Op.MEMOIZE_TAG:
                 return s.library_call(name, *map(self.write_typed, args))
         return s.library_call(name, *self._arguments(args))

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from halide_nb.errors import HalideError
 from halide_nb.generator.source import syntax as s
 from halide_nb.generator.source.algorithms import (
     AlgorithmWriter,
@@ -21,6 +20,7 @@ from halide_nb.generator.source.algorithms import (
 )
 from halide_nb.generator.source.boundaries import Boundary, recognise_boundaries
 from halide_nb.generator.source.expressions import ExpressionWriter
+from halide_nb.generator.source.portability import check_algorithm, check_schedule
 from halide_nb.generator.source.reductions import Reduction, recognise_reductions
 from halide_nb.generator.source.schedules import (
     ScheduleWriter,
@@ -31,12 +31,11 @@ from halide_nb.generator.source.schedules import (
     relevant,
 )
 from halide_nb.generator.source.scope import Scope, is_implicit
-from halide_nb.ir.expr import Apply, Array, Expr, Param, Var
-from halide_nb.ir.ops import Op
+from halide_nb.ir.expr import Array, Expr, Param, Var
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import Type
 from halide_nb.program.algorithm import Algorithm, Data
-from halide_nb.program.schedule import LimitParam, RFactor, Schedule, Wrap
+from halide_nb.program.schedule import LimitParam, Schedule, Wrap
 
 _Step = Defined | Boundary | Reduction | Wrap
 
@@ -113,12 +112,13 @@ def generator_source(
     """The inputs start with `arguments`."""
     algorithm = with_domains_used(algorithm)
     scope = Scope(algorithm, schedule, rules.adapt)
-    schedule = _portable(schedule, scope)
-    steps = _steps(algorithm, schedule, scope)
+    schedule = relevant(schedule, scope)
+    check_schedule(schedule, scope)
+    check_algorithm(algorithm, schedule, scope)
+    steps = _steps(algorithm, schedule)
     schedule = Schedule(tuple(it for it in schedule.directives if not _is_among(it, steps)))
     roots = [*other_roots(algorithm)]
     roots += [root for step in steps if not isinstance(step, Wrap) for root in step.roots()]
-    _check_operators(roots)
 
     params = _params(algorithm, [*roots, *operands(schedule)])
     ports: dict[Array | Param, Port] = {
@@ -157,7 +157,8 @@ def generator_source(
 def schedule_source(algorithm: Algorithm, schedule: Schedule, rules: Rules) -> ScheduleSource:
     """It calls the algorithm's parts what `generator_source` does."""
     scope = Scope(algorithm, schedule, rules.adapt)
-    schedule = _portable(schedule, scope)
+    schedule = relevant(schedule, scope)
+    check_schedule(schedule, scope)
     statements = _schedule_statements(algorithm, schedule, scope, rules)
     return ScheduleSource(
         s.undeclared_names(statements),
@@ -165,16 +166,6 @@ def schedule_source(algorithm: Algorithm, schedule: Schedule, rules: Rules) -> S
         list(_limited(schedule, scope).values()),
         statements,
     )
-
-
-def _portable(schedule: Schedule, scope: Scope) -> Schedule:
-    """The directives that have an effect, if Halide 21 can say them."""
-    schedule = relevant(schedule, scope)
-    arrays = (thing for thing in mentioned(schedule) if isinstance(thing, Array))
-    if tables := sorted(map(scope.identifier, filter(scope.is_table, arrays))):
-        raise HalideError(f"The schedule mentions {tables[0]}, a Buffer. Read it through a Func.")
-    _check_operators(operands(schedule))
-    return schedule
 
 
 def _write_algorithm(
@@ -238,17 +229,10 @@ def _declare_vars(variables: Collection[Var], scope: Scope, body: list[s.Stateme
             body.append(s.DeclareVars(names, kind))
 
 
-def _steps(algorithm: Algorithm, schedule: Schedule, scope: Scope) -> list[_Step]:
+def _steps(algorithm: Algorithm, schedule: Schedule) -> list[_Step]:
     """How each Func comes to be, in order."""
     # A Func that a directive made is in the algorithm only if a definition calls it.
     wraps = {it.wrapper: it for it in schedule.directives if isinstance(it, Wrap)}
-    partial = {it.intermediate for it in schedule.directives if isinstance(it, RFactor)}
-    for function in algorithm.functions:
-        array, name = function.array, scope.identifier(function.array)
-        if function.extern:
-            raise HalideError(f"{name} is an extern stage, whose code the file could not hold.")
-        if array in partial or (array in wraps and array in algorithm.outputs):
-            raise HalideError(f"{name} is made by the schedule, but the algorithm needs it first.")
     scheduled = {thing for thing in mentioned(schedule) if isinstance(thing, Array)}
     short_forms: dict[Array, _Step] = {
         **recognise_boundaries(algorithm, schedule),
@@ -266,8 +250,3 @@ def _params(algorithm: Algorithm, roots: Iterable[Expr]) -> list[Param]:
     """The algorithm's Params, then those that only directives use."""
     used = (node for node in postorder(roots) if isinstance(node, Param))
     return list(dict.fromkeys((*algorithm.params, *used)))
-
-
-def _check_operators(roots: Iterable[Expr]) -> None:
-    if any(isinstance(node, Apply) and node.op is Op.FMA for node in postorder(roots)):
-        raise HalideError("Halide 21 has no fma. Write a * b + c, which may still be fused.")

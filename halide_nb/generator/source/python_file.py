@@ -89,7 +89,7 @@ def _table(table: Table) -> str:
 
 
 def _is_packed(array: NDArray[Any]) -> bool:
-    return not 0 < array.size <= _LARGEST_LISTED_TABLE
+    return array.size > _LARGEST_LISTED_TABLE
 
 
 def _dtype(array: NDArray[Any]) -> s.Syntax:
