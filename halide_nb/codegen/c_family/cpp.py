@@ -150,6 +150,8 @@ class Cpp:
         else:
             self.use(name)
         told = f"<{self.type_name(type_)}>" if _TOLD_THEIR_TYPE.fullmatch(name) else ""
+        if name == "store_streaming":
+            told = f"<{operands[-1].type.lanes}>"
         return f"{name}{told}({listed})"
 
     def _each_lane(self, type_: Type, function: str, listed: str) -> str:

@@ -93,27 +93,35 @@ HALIDE_NB_INLINE void prefetch(const T *from, int64_t at) {
 template <class V, class T>
 HALIDE_NB_INLINE V load_streaming(const T *from, int64_t at) {
     prefetch<0>(from, at);
-    V value;
-    __builtin_memcpy(&value, from + at, sizeof value);
-    return value;
+    if constexpr (std::is_same_v<V, T>) return from[at];
+    else return load<V>(from, at);
 }""",
     "store_streaming": """\
-// Only an aligned store can bypass the cache.
-template <class T, int N>
-HALIDE_NB_INLINE void store_streaming(T *to, int64_t at, const Vec<T, N> &value) {
-    if constexpr (N * sizeof(T) > 16) {
-        store_streaming(to, at, low_half(value));
-        return store_streaming(to, at + low_lanes(N), high_half(value));
-    } else if constexpr (N * sizeof(T) == 16) {
-        [[maybe_unused]] typedef long long Bits __attribute__((vector_size(16)));
-        [[maybe_unused]] const bool is_aligned = uintptr_t(to + at) % 16 == 0;
+// Only aligned stores of whole words can bypass the cache.
+template <int N, class T, class V>
+HALIDE_NB_INLINE void store_streaming(T *to, int64_t at, const V &value) {
+    typedef long long Wide __attribute__((vector_size(16), may_alias));
+    typedef int Word __attribute__((may_alias));
+    constexpr size_t bytes = N * sizeof(T);
+    typedef std::conditional_t<bytes % 16 == 0, char[16], char[4]> Piece;
+    char *const first = reinterpret_cast<char *>(to + at);
+    if (bytes % 4 != 0 || uintptr_t(first) % sizeof(Piece) != 0) {
+        __builtin_memcpy(first, &value, bytes);
+        return;
+    }
+    for (size_t done = 0; done < bytes; done += sizeof(Piece)) {
+        union { Wide wide; Word word; } piece;
+        __builtin_memcpy(&piece, reinterpret_cast<const char *>(&value) + done, sizeof(Piece));
 #if defined(__clang__)
-        if (is_aligned) return __builtin_nontemporal_store((Bits)value.lanes, (Bits *)(to + at));
+        if (sizeof(Piece) == 16) __builtin_nontemporal_store(piece.wide, (Wide *)(first + done));
+        else __builtin_nontemporal_store(piece.word, (Word *)(first + done));
 #elif defined(__SSE2__)
-        if (is_aligned) return __builtin_ia32_movntdq((Bits *)(to + at), (Bits)value.lanes);
+        if (sizeof(Piece) == 16) __builtin_ia32_movntdq((Wide *)(first + done), piece.wide);
+        else __builtin_ia32_movnti((Word *)(first + done), piece.word);
+#else
+        __builtin_memcpy(first + done, &piece, sizeof(Piece));
 #endif
     }
-    store(to, at, value);
 }""",
     **{
         f"atomic_{name}": f"""\

@@ -16,7 +16,8 @@ constexpr size_t register_bytes = 16;
 constexpr int low_lanes(int lanes) { return lanes <= 2 ? 1 : 2 * low_lanes((lanes + 1) / 2); }
 
 // N lanes of T: one register, or else two shorter vectors.
-template <class T, int N, bool = (N * sizeof(T) > register_bytes || (N > 1 && N != 2 * low_lanes(N)))>
+template <class T, int N,
+          bool = (N * sizeof(T) > register_bytes || (N > 1 && N != 2 * low_lanes(N)))>
 struct Vec {
     static constexpr bool is_split = false;
     static constexpr int size = N;

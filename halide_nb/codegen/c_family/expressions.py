@@ -12,7 +12,7 @@ from halide_nb.ir.printer import ATOM, INFIX, SUM, Shown, show_sum, wrapped
 _UNARY, _COMPARISON, _LOOSE = 9, 5, 0
 _ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV})
 # These take any types, so a constant must show its own.
-_VARIADIC = frozenset({"trace"})
+_VARIADIC = frozenset({"trace", "store_streaming"})
 
 
 def operands_of(node: Expr) -> tuple[Expr, ...]:

@@ -15,10 +15,10 @@ from halide_nb.codegen.c_family.nodes import Builtin, Descriptor, negated
 from halide_nb.codegen.c_family.operators import stored_type
 from halide_nb.codegen.c_family.rewriting import CONTEXT
 from halide_nb.codegen.c_family.statements import StatementPrinter
-from halide_nb.codegen.storage import LARGEST_ON_STACK, OUT_OF_MEMORY, StackFrame, size_limit
+from halide_nb.codegen.storage import OUT_OF_MEMORY, StackFrame, size_limit
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Expr, ExternCall, Var
-from halide_nb.ir.kinds import LoopKind
+from halide_nb.ir.kinds import LARGEST_ON_STACK, LoopKind
 from halide_nb.ir.origin import Line, Origin, StatementId
 from halide_nb.ir.printer import ATOM, Shown, wrapped
 from halide_nb.ir.traversal import postorder

@@ -28,7 +28,8 @@ def add_cases(batch, seeds):
                 expected = check.expected_of(algorithm, *bound_values(algorithm), outputs)
                 cases[seed] = batch.add(variables["pipeline"], *outputs), expected
         except HalideError as error:
-            assert check.is_fair_refusal(error), (seed, error)
+            if not check.is_fair_refusal(error):
+                raise
 
     def outcomes():
         return {

@@ -29,9 +29,11 @@ _ROUNDED = [hl.abs, hl.sqrt, hl.floor, hl.ceil, hl.round, hl.trunc, operator.neg
 _TRANSCENDENTAL = [
     *(hl.exp, hl.log, hl.sin, hl.cos, hl.tan, hl.asin, hl.acos, hl.atan, hl.sinh),
     *(hl.cosh, hl.tanh, hl.asinh, hl.atanh, lambda a: hl.acosh(a + 1), lambda a: hl.pow(a, a)),
-    *(lambda a: hl.atan2(a, 1 - a), hl.fast_inverse, hl.fast_inverse_sqrt),
+    lambda a: hl.atan2(a, 1 - a),
 ]
 _FLOAT32_ONLY = [
+    hl.fast_inverse,
+    hl.fast_inverse_sqrt,
     hl.erf,
     hl.fast_exp,
     hl.fast_log,
