@@ -71,7 +71,9 @@ def runtime_code() -> MachineCode:
     key = f"runtime {machine_identity(target)} {object.__basicsize__}"
     code = disk_cache.load(key)
     if code is None:
-        code = compile_module(translate(EXPORTS, target), target, Effort.FULL)
+        # A first result waits for this. Full effort takes four times as long, to save about 3 ns
+        # on each task or allocation.
+        code = compile_module(translate(EXPORTS, target), target, Effort.QUICK)
         disk_cache.store(key, code)
     return code
 
