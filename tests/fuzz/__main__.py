@@ -26,6 +26,7 @@ def main():
     parser.add_argument(
         "--shrinks", type=int, default=2, help="how many failures of each signature to shrink"
     )
+    parser.add_argument("--target", help="compile ahead of time for this, and run in an emulator")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="where shrunk failures go")
     parser.add_argument("--plant", choices=BUGS, metavar="BUG", help="one of %(choices)s")
     parser.add_argument("--show", action="store_true", help="print the programs and run nothing")
@@ -44,7 +45,7 @@ def main():
         for seed in options.seeds:
             print(render(draw(seed, not options.against_halide)))
         return 0
-    with Campaign(options.against_halide, BUGS.get(options.plant)) as campaign:
+    with Campaign(options.against_halide, BUGS.get(options.plant), options.target) as campaign:
         if options.programs:
             outcomes = [campaign.check_program(path.read_text()) for path in options.programs]
             for path, outcome in zip(options.programs, outcomes, strict=True):

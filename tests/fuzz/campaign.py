@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from tests.fuzz import check
+from tests.fuzz import check, emulation
 from tests.fuzz.algorithms import draw_algorithm
 from tests.fuzz.case import Case, render
 from tests.fuzz.check import Outcome
@@ -53,12 +53,15 @@ class Report:
 class Campaign(ExitStack):
     """`prepare` runs in the process that compiles, where it may plant a bug."""
 
-    def __init__(self, against_halide=False, prepare=None):
+    def __init__(self, against_halide=False, prepare=None, target=None):
         super().__init__()
+        self.target = target
         self.ours = self.enter_context(Sandbox(prepare))
         self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
 
     def check_program(self, program, is_thorough=True):
+        if self.target:
+            return _outcome(self.ours, emulation.check_on, program, self.target)
         return _outcome(self.ours, check.check, program, is_thorough)
 
     def check(self, case, is_thorough):

@@ -60,9 +60,14 @@ def declare(program):
 def check(program, is_thorough=True):
     """Compares the program's outputs with the reference in the checking mode, and if `is_thorough`
     also without it, which doubles the cost."""
+    return judged(_check, program, is_thorough)
+
+
+def judged(run, *arguments):
+    """The Outcome that `run` gives, or else one for its exception."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _check(program, is_thorough)
+            return run(*arguments)
     except Exception as error:
         if is_fair_refusal(error):
             return Outcome("discarded", _generalise(error), str(error))
