@@ -53,6 +53,10 @@ class Builder:
     def depth(self) -> int:
         return len(self.scopes) - 1
 
+    @property
+    def is_cold(self) -> bool:
+        return any(scope.kind is ScopeKind.COLD for scope in self.scopes)
+
     def fresh(self, stem: str = "v") -> str:
         self._count += 1
         return f"{stem}{self._count}"

@@ -17,6 +17,7 @@ from halide_nb.ir.stmt import Store, StoreMode
 from halide_nb.ir.types import BOOL, I64, Type, TypeCode, make_type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.updates import as_update
+from halide_nb.lowering.vector_unit import VectorUnit
 
 if TYPE_CHECKING:
     from halide_nb.codegen.values import Values
@@ -44,6 +45,9 @@ def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
         first, rest = index.args
         if type(first) is Apply and first.op is Op.BROADCAST:
             return first.args[0], rest
+        if ramp := vectors.as_ramp(first):
+            steps = vectors.ramp(ex.const(ramp[0].type, 0), ramp[1], index.type.lanes)
+            return ramp[0], ex.apply(Op.ADD, index.type, (steps, rest))
     return ZERO, index
 
 
@@ -103,12 +107,23 @@ def _mask(values: Values, mask: Expr | None, lanes: int) -> tuple[str, Value]:
 
 
 def _lane_addresses(values: Values, buffer: Buffer, index: Expr) -> list[Value]:
-    """Of a strided vector. Scalar accesses there beat the gather and scatter instructions."""
-    ramp = vectors.as_ramp(index)
-    if ramp is None or vectors.constant_stride(index) == 1:
+    """Of a vector that is not dense, if scalar accesses there beat one gather or scatter."""
+    base, offsets = index_parts(index)
+    if offsets is None:
         return []
-    base, stride = ramp
-    return [address(values, buffer, add(base, mul(stride, k))) for k in range(index.type.lanes)]
+    lanes = range(offsets.type.lanes)
+    if ramp := vectors.as_ramp(offsets):
+        return [address(values, buffer, add(base, mul(ramp[1], lane))) for lane in lanes]
+    unit, size = VectorUnit.of(values.module.target), buffer.element.bytes * (1 + _is_pairs(index))
+    # In code that seldom runs, one instruction is at least quicker to compile.
+    if size >= 4 and unit.has_gathers and (unit.gathers_quickly or values.builder.is_cold):
+        return []
+    pointer, vector = address(values, buffer, base), values.exact(offsets)
+    element, step = type_name(in_memory(buffer.element)), type_name(offsets.type.with_lanes(1))
+    return [
+        values.builder.pure(f"getelementptr {element}, ptr {pointer}, {step} {at}", pointer, at)
+        for at in (values.lane(offsets.type, vector, lane) for lane in lanes)
+    ]
 
 
 def load(values: Values, node: Load | MaskedLoad) -> Value:
@@ -122,10 +137,14 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
 
 def _load_bytes(values: Values, node: Load | MaskedLoad) -> Value:
     builder, buffer, type_ = values.builder, node.buffer, in_memory(node.type)
+    unit = type_
+    if _is_pairs(node.args[0]):
+        unit = make_type(TypeCode.UINT, type_.bits * 2, type_.lanes // 2)
     if type(node) is Load and (places := _lane_addresses(values, buffer, *node.args)):
-        scalar = type_name(type_.with_lanes(1))
+        scalar = type_name(unit.with_lanes(1))
         loads = (f"load {scalar}, ptr {place}, align {type_.bytes}" for place in places)
-        return values.vector(type_, list(map(partial(builder.read, buffer), loads, places)))
+        value = values.vector(unit, list(map(partial(builder.read, buffer), loads, places)))
+        return value if unit is type_ else values.math(unit).convert("bitcast", value, type_)
     name, mask = type_name(type_), node.args[1] if type(node) is MaskedLoad else None
     pointer, is_scattered = _locate(values, buffer, node.args[0])
     if mask and type_.lanes == 1:
@@ -136,9 +155,6 @@ def _load_bytes(values: Values, node: Load | MaskedLoad) -> Value:
         pointer = builder.pure(f"select i1 {wanted}, ptr {pointer}, ptr {spare}", wanted, pointer)
         mask = None
     if mask or is_scattered:
-        unit = type_
-        if _is_pairs(node.args[0]):
-            unit = make_type(TypeCode.UINT, type_.bits * 2, type_.lanes // 2)
         function, where = _masked_call("load", unit, pointer, is_scattered, type_.bytes)
         lanes, active = _mask(values, mask, unit.lanes)
         result = type_name(unit)

@@ -8,19 +8,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from halide_nb.algebra.linear import int_value
 from halide_nb.algebra.ranges import is_nonnegative, range_of
-from halide_nb.ir.expr import Apply, Expr
+from halide_nb.ir.expr import Apply
 from halide_nb.ir.ops import Op
 from halide_nb.ir.types import F32, I32, Type
+from halide_nb.lowering.vectors import uniform_value
 
 V = TypeVar("V")
-
-
-def uniform_value(expr: Expr) -> int | None:
-    """The integer in every lane, if it is a constant."""
-    is_broadcast = type(expr) is Apply and expr.op is Op.BROADCAST
-    return int_value(expr.args[0] if is_broadcast else expr)
 
 
 def truncated_type(to: Type) -> Type:

@@ -6,10 +6,10 @@ addresses need no extensions inside loops, and the checks on bounds cannot thems
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from halide_nb.algebra.linear import split
-from halide_nb.codegen import effects, memory
+from halide_nb.codegen import effects, memory, selection
 from halide_nb.codegen.arithmetic import Arithmetic
 from halide_nb.codegen.builder import Builder, Value
 from halide_nb.codegen.llvm_types import literal, splat, type_name
@@ -135,7 +135,7 @@ class Values:
                 parts = [(get(atom), scale) for atom, scale in terms.items()]
                 return self.sum(I64 if wide else node.type, parts, constant)
             case Shuffle():
-                return self._shuffle(node)
+                return self.shuffle(node.args[0].type, list(map(self.exact, node.args)), node.lanes)
         assert isinstance(node, ExternCall)
         return effects.extern(self, node)
 
@@ -158,6 +158,8 @@ class Values:
             return self.broadcast(last.type, self.exact(last), node.type.lanes)
         if op is Op.RAMP:
             return self._ramp(node)
+        if op in selection.OPS:
+            return selection.emit(self, node)
         if op in effects.OPS:
             return effects.emit(self, node)
         if op is Op.CAST and node.type is I64 and is_wide(last):
@@ -198,16 +200,18 @@ class Values:
             steps = math.binary("mul", steps, self.broadcast(base.type, self.exact(stride), lanes))
         return math.binary("add", self.broadcast(base.type, self.exact(base), lanes), steps)
 
-    def _shuffle(self, node: Shuffle) -> Value:
-        part_type, pure = node.args[0].type, self.builder.pure
-        parts, lanes = [self.exact(arg) for arg in node.args], part_type.lanes
+    def shuffle(self, part_type: Type, parts: list[Value], wanted: Sequence[int]) -> Value:
+        """Those lanes of the parts' concatenation."""
+        pure, lanes = self.builder.pure, part_type.lanes
         if lanes == 1:
-            return self.vector(node.type, [parts[at] for at in node.lanes])
+            return self.vector(part_type.with_lanes(len(wanted)), [parts[at] for at in wanted])
+        if list(wanted) == list(range(lanes)):
+            return parts[0]
         while True:
             # Concatenate in pairs, and pick the lanes from the last pair.
             is_last, name = len(parts) <= 2, type_name(part_type.with_lanes(lanes))
-            picked = node.lanes if is_last else range(2 * lanes)
-            mask = f"<{len(picked)} x i32> <{', '.join(f'i32 {lane}' for lane in picked)}>"
+            picked = wanted if is_last else range(2 * lanes)
+            mask = f"<{len(picked)} x i32> <{', '.join([f'i32 {lane}' for lane in picked])}>"
             pairs = zip(parts[::2], [*parts[1::2], Value("poison")], strict=False)
             parts = [pure(f"shufflevector {name} {a}, {name} {b}, {mask}", a, b) for a, b in pairs]
             if is_last:

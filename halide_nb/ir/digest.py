@@ -4,6 +4,7 @@ Procedures with equal digests differ only in those, and `symbols` and `origins` 
 """
 
 import hashlib
+import struct
 from dataclasses import dataclass
 
 from halide_nb.ir.expr import (
@@ -37,7 +38,9 @@ def digest(procedure: Procedure) -> Digest:
     symbols = sorted({*procedure.parameters, *defined}, key=lambda var: var.serial)
     numbers: dict[Expr, int] = {var: number for number, var in enumerate(symbols)}
     rows: list[object] = [
-        (var.element if isinstance(var, Buffer) else None, var.type, var.range, var.alignment)
+        (var.element, var.table_range)
+        if isinstance(var, Buffer)
+        else (var.type, var.range, var.alignment)
         for var in symbols
     ]
     for node in postorder(roots, set(symbols)):
@@ -67,7 +70,7 @@ def _payload(node: Expr, numbers: dict[Expr, int]) -> object:
         case Apply():
             return node.op.value, node.type
         case Const():
-            return node.type, node.value, node.form
+            return node.type, struct.pack("d", node.value) if node.type.is_float else node.value
         case ExternCall():
             return node.name, node.type, node.is_pure
     assert isinstance(node, Text)

@@ -192,11 +192,14 @@ class Shape(Var):
 class Buffer(Var):
     """The address of some memory: an input, or one component of a stored Func."""
 
-    __slots__ = ("element",)
+    __slots__ = ("element", "table_range")
 
     def __init__(self, name: str, element: Type) -> None:
         super().__init__(name, HANDLE)
         self.element = element
+        # If set, then all that a coordinate read from memory could be, by its range, is in bounds.
+        # This is the hull of those ranges.
+        self.table_range: Range | None = None
 
 
 class Apply(Expr):

@@ -109,6 +109,8 @@ class Op(IntEnum):
     RAMP = auto()  # (scalar base, scalar stride)
     PAIRS = auto()  # (vector) to one twice as long: each lane, and then that lane plus one
     BROADCAST = auto()  # (scalar)
+    DOT = auto()  # (sums, a, b): each sum, plus the products of its share of their narrower lanes
+    PERMUTE = auto()  # (table, unsigned indices): its lanes at those indices, modulo its length
     VECTOR_REDUCE_ADD = auto()  # (vector) to a scalar
     VECTOR_REDUCE_MUL = auto()
     VECTOR_REDUCE_MIN = auto()

@@ -14,6 +14,7 @@ from halide_nb.lowering.inlining import Inliner
 from halide_nb.lowering.stages import Stage, Stages
 from halide_nb.lowering.symbols import Symbols
 from halide_nb.lowering.tracing import Tracer
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import FuncPlan, Plan, StagePlan
 from halide_nb.target import Target, TargetArch, TargetFeature
@@ -27,6 +28,7 @@ class Options:
     checks_accesses: bool
     checks_promises: bool
     has_asserts: bool
+    vectors: VectorUnit
 
     @staticmethod
     def of(target: Target, checking: bool) -> Options:
@@ -35,6 +37,7 @@ class Options:
             checks_accesses=checking,
             checks_promises=checking or target.has_feature(TargetFeature.CheckUnsafePromises),
             has_asserts=checking or not target.has_feature(TargetFeature.NoAsserts),
+            vectors=VectorUnit.of(target),
         )
 
 

@@ -10,6 +10,7 @@ from halide_nb.algebra.linear import constant_difference
 from halide_nb.ir import stmt as st
 from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
+from halide_nb.lowering.shuffles import interleave
 
 _WIDEST_STRIDE = 8
 
@@ -53,6 +54,6 @@ def _merge(run: st.Body, stride: int) -> st.Store | None:
     start = min(by_offset)
     if sorted(by_offset) != list(range(start, start + stride)):
         return None
-    value = vectors.interleave([by_offset[start + step].value for step in range(stride)])
+    value = interleave([by_offset[start + step].value for step in range(stride)])
     index = vectors.ramp(by_offset[start].coordinates[0].args[0], 1, value.type.lanes)
     return replace(first, coordinates=(index,), value=value)

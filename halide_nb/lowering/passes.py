@@ -20,9 +20,14 @@ from halide_nb.lowering.expansion import expand_body
 from halide_nb.lowering.flattening import flatten
 from halide_nb.lowering.guards import use_guards
 from halide_nb.lowering.interleaving import interleave_stores
+from halide_nb.lowering.narrowing import narrow_arithmetic
+from halide_nb.lowering.nested_vectors import choose_vector_loops
 from halide_nb.lowering.partitioning import partition_loops
 from halide_nb.lowering.specialization import assume_specializations
-from halide_nb.lowering.unrolling import check_size, unroll_loops
+from halide_nb.lowering.stencil_loads import share_stencil_loads
+from halide_nb.lowering.sums import regroup_sums
+from halide_nb.lowering.unrolling import refuse_large_code, unroll_loops
+from halide_nb.lowering.updates import merge_updates
 from halide_nb.lowering.vectorization import vectorize_loops
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import Plan
@@ -44,6 +49,8 @@ def drop_asserts(body: st.Body, options: Options) -> st.Body:
 
 NEST_PASSES: tuple[Pass, ...] = (
     drop_asserts,
+    choose_vector_loops,
+    refuse_large_code,
     flatten,
     assume_specializations,
     use_guards,
@@ -51,7 +58,11 @@ NEST_PASSES: tuple[Pass, ...] = (
     unroll_loops,
     vectorize_loops,
     interleave_stores,
+    merge_updates,
     promote_accumulators,
+    narrow_arithmetic,
+    regroup_sums,
+    share_stencil_loads,
 )
 
 
@@ -99,7 +110,6 @@ def lower_entry(entry: st.Procedure, options: Options) -> st.Procedure:
 
 
 def lower_nest(nest: st.Procedure, options: Options) -> st.Procedure:
-    check_size(nest.body)
     return _run(nest, options, NEST_PASSES)
 
 

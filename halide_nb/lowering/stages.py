@@ -7,7 +7,8 @@ from functools import cached_property, reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import UNBOUNDED, Bounds, Box, Interval, Span
-from halide_nb.algebra.linear import offset, without_constant
+from halide_nb.algebra.linear import int_value, offset, split, without_constant
+from halide_nb.algebra.ranges import range_of
 from halide_nb.algebra.solve import as_at_most_zero, solve
 from halide_nb.errors import HalideError
 from halide_nb.ir.expr import (
@@ -132,6 +133,8 @@ class Stages:
         self._defined: dict[Expr, Expr] = {}
         self._peeked: dict[Expr, Expr] = {}
         self._trusting = Bounds({}, self._value_bounds)
+        self._plain = Bounds({})
+        self._not_tables: set[Buffer] = set()
         self._wary = Bounds({}, self._distrust)
         self._values: dict[Buffer, Interval] = {}
         self._unbounded: dict[Buffer, tuple[Stage, Expr]] = {}
@@ -186,6 +189,7 @@ class Stages:
         for node in postorder(stage.exprs(), enter=lambda node: node.traits & READS_MEMORY):
             if type(node) is Load:
                 self._record(stage.reads, symbols.arrays[node.buffer], node.args)
+                self._note_table(node)
             elif type(node) is Apply and node.op is Op.SELECT:
                 stage.choices.add(node.args[0])
         for coordinates, _ in stores:
@@ -199,6 +203,22 @@ class Stages:
             base, shift = without_constant(expose_bounds(coordinate, self._exposed))
             least, greatest = offsets.get(base, (shift, shift))
             offsets[base] = (min(least, shift), max(greatest, shift))
+
+    def _note_table(self, node: Load) -> None:
+        """Find out whether a buffer's region covers the ranges of the data that index it."""
+        buffer = node.buffer
+        for coordinate in node.args:
+            if not coordinate.traits & READS_MEMORY or buffer in self._not_tables:
+                continue
+            keys = [atom for atom in split(coordinate)[0] if atom.traits & READS_MEMORY]
+            key = expose_bounds(keys[0], self._exposed)
+            low, high = range_of(key)
+            if len(keys) > 1 or [end and int_value(end) for end in self._plain(key)] != [low, high]:
+                self._not_tables.add(buffer)
+                buffer.table_range = None
+            else:
+                known = buffer.table_range or (low, high)
+                buffer.table_range = (min(low, known[0]), max(high, known[1]))
 
     def _confine(self, coordinate: Expr) -> Expr:
         """Clamp a coordinate to its bounds, where they rest on something that could be false.

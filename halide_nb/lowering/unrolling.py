@@ -1,8 +1,6 @@
 """Write out the iterations of unrolled loops.
 
-    unrolled c in [0, 2]: f[c] = g[c]    =>    f[0] = g[0]; f[1] = g[1]; f[2] = g[2]
-
-A vectorized loop around another is written out too: the inner one has the lanes.
+unrolled c in [0, 2]: f[c] = g[c]    =>    f[0] = g[0]; f[1] = g[1]; f[2] = g[2]
 """
 
 from halide_nb.algebra.linear import int_value
@@ -26,13 +24,18 @@ def trip_count(loop: st.For) -> int:
     return last + 1
 
 
-def check_size(body: st.Body) -> int:
-    """Refuse code that would be too large, before making it. Returns its size."""
+def refuse_large_code(body: st.Body, options: Options) -> st.Body:
+    """Before any time goes into making it."""
+    _checked_size(body)
+    return body
+
+
+def _checked_size(body: st.Body) -> int:
     size = len(postorder([e for stmt in body for e in stmt.exprs()], enter=lambda n: n.args))
     for stmt in body:
-        inner = 1 + sum(map(check_size, stmt.bodies()))
+        inner = 1 + sum(map(_checked_size, stmt.bodies()))
         if isinstance(stmt, st.For) and stmt.kind in (LoopKind.Unrolled, LoopKind.Vectorized):
-            count, is_vector = trip_count(stmt), not _is_written_out(stmt)
+            count, is_vector = trip_count(stmt), stmt.kind is LoopKind.Vectorized
             inner *= -(-count // 16) if is_vector else count
             if is_vector and count > MOST_LANES:
                 reason = f"{stmt.var.name} has {count:,} lanes, and the limit is {MOST_LANES:,}."
@@ -48,15 +51,9 @@ def check_size(body: st.Body) -> int:
     return size
 
 
-def _is_written_out(loop: st.For) -> bool:
-    if loop.kind is not LoopKind.Vectorized:
-        return loop.kind is LoopKind.Unrolled
-    return any(isinstance(s, st.For) and s.kind is LoopKind.Vectorized for s in st.walk(loop.body))
-
-
 def unroll_loops(body: st.Body, options: Options) -> st.Body:
     def unroll(stmt: st.Stmt) -> st.Body:
-        if not (isinstance(stmt, st.For) and _is_written_out(stmt)):
+        if not (isinstance(stmt, st.For) and stmt.kind is LoopKind.Unrolled):
             return (stmt,)
         return tuple(
             copy

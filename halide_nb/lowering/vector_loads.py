@@ -31,12 +31,12 @@ from halide_nb.ir.expr import (
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import BOOL
+from halide_nb.lowering.shuffles import interleave
 from halide_nb.lowering.vectors import (
     any_lane,
     both,
     broadcast,
     constant_stride,
-    interleave,
     ramp,
     reverse,
 )

@@ -39,9 +39,12 @@ from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.ir.types import BOOL, I32, Type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
+from halide_nb.lowering.shuffles import interleave
+from halide_nb.lowering.tables import look_up, table_key
 from halide_nb.lowering.unrolling import trip_count
 from halide_nb.lowering.updates import REDUCTIONS, as_update
 from halide_nb.lowering.vector_loads import adjacent_gathers, load_of_pair, load_vector, phases_of
+from halide_nb.lowering.vector_unit import VectorUnit
 
 _COLLIDING = (st.StoreMode.ORDERED, st.StoreMode.ATOMIC)
 
@@ -58,7 +61,7 @@ def vectorize_loops(body: st.Body, options: Options) -> st.Body:
             _check_independent(stmt.body)
             lanes = trip_count(stmt)
             inner = _give_each_lane_storage(stmt.body, stmt.var, lanes)
-            return _Widener(stmt.var, lanes, {}, None).body(inner)
+            return _Widener(options.vectors, stmt.var, lanes, {}, None).body(inner)
         except _NeedsTurnsError:
             return (replace(stmt, kind=LoopKind.Serial),)
 
@@ -112,8 +115,10 @@ def _give_each_lane_storage(body: st.Body, lane: Var, lanes: int) -> st.Body:
 class _Widener:
     """Widens the statements under one mask."""
 
-    def __init__(self, lane: Var, lanes: int, lets: dict[Expr, Expr], mask: Expr | None) -> None:
-        self._lane, self._lanes, self._mask = lane, lanes, mask
+    def __init__(
+        self, unit: VectorUnit, lane: Var, lanes: int, lets: dict[Expr, Expr], mask: Expr | None
+    ) -> None:
+        self._unit, self._lane, self._lanes, self._mask = unit, lane, lanes, mask
         self._lets = lets | {lane: vectors.ramp(const(I32, 0), 1, lanes)}
         self._memo = dict(self._lets)
         self._paired: dict[Expr, tuple[Load, int]] = {}
@@ -151,8 +156,8 @@ class _Widener:
         step, phases = phases_of(condition, self._lane, self._lanes)
         if not phases or any(phase(condition) not in (TRUE, FALSE) for phase in phases):
             return None
-        narrow = _Widener(step, self._lanes // len(phases), {}, None)
-        return vectors.interleave([narrow._vector(phase(select)) for phase in phases])
+        narrow = _Widener(self._unit, step, self._lanes // len(phases), {}, None)
+        return interleave([narrow._vector(phase(select)) for phase in phases])
 
     def _is_plain(self, expr: Expr) -> bool:
         """Whether the lane is all that varies in it."""
@@ -168,6 +173,8 @@ class _Widener:
 
     def _widen(self, node: Expr, args: tuple[Expr, ...]) -> Expr:
         lanes = self._lanes
+        if found := self._looked_up(node):
+            return found
         if node in self._paired:
             first, which = self._paired[node]
             index = rewrite(first.args[0], self._widen, self._memo, self._enter)
@@ -193,6 +200,14 @@ class _Widener:
             return extern_call(node.name, type_, wide, node.is_pure)
         assert type(node) is Apply
         return apply(node.op, type_, (args[0], *wide[1:]) if node.op is Op.SELECT else wide)
+
+    def _looked_up(self, node: Expr) -> Expr | None:
+        """A table is narrowed first if its entries are, since it then takes fewer registers."""
+        is_cast = type(node) is Apply and node.op is Op.CAST
+        entry = node.args[0] if is_cast and node.type.bits < node.args[0].type.bits else node
+        if type(entry) is not Load or not (key := table_key(entry, self._varies)):
+            return None
+        return look_up(entry, key, self._memo[key], node.type, self._unit)
 
     def _scaled_ramp(self, node: Apply, args: tuple[Expr, ...]) -> Expr | None:
         if node.op is Op.CAST and is_index(node.args[0]) and (parts := vectors.as_ramp(args[0])):
@@ -261,7 +276,7 @@ class _Widener:
             # The body may overwrite what the mask was read from.
             lets = (st.Let(stmt.origin, var := Var("mask", mask.type), mask),)
             mask = var
-        inner = _Widener(self._lane, self._lanes, self._lets, mask).body(body)
+        inner = _Widener(self._unit, self._lane, self._lanes, self._lets, mask).body(body)
         # Scalar accesses in the body are safe only if some lane makes them.
         return (*lets, st.If(stmt.origin, vectors.any_lane(mask), inner))
 

@@ -1,7 +1,5 @@
 """Constructors for vector expressions. The simplifier never sees these."""
 
-from collections.abc import Sequence
-
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir.expr import Apply, Expr, apply, const, shuffle
 from halide_nb.ir.ops import Op
@@ -13,6 +11,12 @@ def broadcast(value: Expr, lanes: int) -> Expr:
     if value.type.lanes == lanes:
         return value
     return apply(Op.BROADCAST, value.type.with_lanes(lanes), (value,))
+
+
+def uniform_value(expr: Expr) -> int | None:
+    """The integer in every lane, if it is a constant."""
+    is_broadcast = type(expr) is Apply and expr.op is Op.BROADCAST
+    return int_value(expr.args[0] if is_broadcast else expr)
 
 
 def ramp(base: Expr, stride: Expr | int, lanes: int) -> Expr:
@@ -42,12 +46,3 @@ def any_lane(mask: Expr) -> Expr:
 
 def reverse(value: Expr) -> Expr:
     return shuffle((value,), tuple(reversed(range(value.type.lanes))))
-
-
-def interleave(parts: Sequence[Expr]) -> Expr:
-    """Lane 0 of each part, then lane 1 of each, and so on."""
-    distinct, lanes = list(dict.fromkeys(parts)), parts[0].type.lanes
-    starts = [distinct.index(part) * lanes for part in parts]
-    return shuffle(
-        tuple(distinct), tuple(start + lane for lane in range(lanes) for start in starts)
-    )

@@ -15,23 +15,72 @@ x = hl.Var("x")
 AVX2 = "x86-64-linux-avx2-fma-f16c"
 
 
+ZEN4, ARM = "x86-64-linux-avx512_zen4", "arm-64-linux-arm_dot_prod"
+U8, I8, U16, I16, F32 = hl.UInt(8), hl.Int(8), hl.UInt(16), hl.Int(16), hl.Float(32)
+
+
+def lanewise(function):
+    return lambda a, b: function(a[x], b[x])
+
+
+def dot(count):
+    return lambda a, b: sum(hl.i32(a[count * x + k]) * b[count * x + k] for k in range(count))
+
+
+def look_up(entries):
+    return lambda a, b: b[hl.min(a[x], entries - 1)]
+
+
+def average_of_three(a, b):
+    return hl.u8((hl.i32(a[x]) + a[x + 1] + b[x]) / 3)
+
+
+IDIOMS = {
+    "division": (U16, U16, lanewise(lambda a, b: a / 3), {AVX2: "vpmulhuw", ARM: "umull"}),
+    "saturation": (U8, U8, lanewise(hl.saturating_add), {AVX2: "vpaddusb", ARM: "uqadd"}),
+    "average": (U8, U8, lanewise(hl.rounding_halving_add), {AVX2: "vpavgb", ARM: "urhadd"}),
+    "halving": (U8, U8, lanewise(hl.halving_add), {ARM: "uhadd"}),
+    "difference": (U8, U8, lanewise(hl.absd), {AVX2: "vpmaxub", ARM: "uabd"}),
+    "packing": (
+        *(I16, I16, lanewise(lambda a, b: hl.u8_sat(a + b))),
+        {AVX2: "vpackuswb", ARM: "sqxtun"},
+    ),
+    "high product": (
+        *(I16, I16, lanewise(lambda a, b: hl.i16((hl.i32(a) * b) >> 16))),
+        {AVX2: "vpmulhw", ARM: "smull"},
+    ),
+    "fusion": (F32, F32, lanewise(lambda a, b: a * b + 1.5), {AVX2: "vfmadd", ARM: "fmla"}),
+    "minimum": (F32, F32, lanewise(hl.min), {AVX2: "vminps", ARM: "fcmgt"}),
+    "narrowing": (U8, U8, average_of_three, {AVX2: "vpaddw", ARM: "uaddw"}),
+    "dot of words": (I16, I16, dot(2), {AVX2: "vpmaddwd", ZEN4: "vpmaddwd", ARM: "smlal"}),
+    "dot of mixed bytes": (U8, I8, dot(4), {AVX2: "vpmaddwd", ZEN4: "vpdpbusd"}),
+    "dot of signed bytes": (I8, I8, dot(4), {AVX2: "vpmaddwd", ARM: "sdot"}),
+    "dot of unsigned bytes": (U8, U8, dot(4), {AVX2: "vpmaddwd", ARM: "udot"}),
+    "weighted bytes": (
+        *(U8, U8, lanewise(lambda a, b: hl.u16(a) * 77 + hl.u16(b) * 29)),
+        {AVX2: "vpmaddubsw", ARM: "umlal"},
+    ),
+    "table of bytes": (U8, U8, look_up(256), {AVX2: "vpshufb", ZEN4: "vperm[it]2b", ARM: "tbl"}),
+    "table of words": (U8, I16, look_up(256), {ZEN4: "vperm[it]2w"}),
+    "table of floats": (U8, F32, look_up(20), {AVX2: "vperm(d|ps)", ZEN4: "vperm[it]2(d|ps)"}),
+    "interleaved channels": (
+        U8,
+        U8,
+        lambda a, b: a[3 * x + 1],
+        {ZEN4: "vperm[it]?2?b", ARM: "tbl|ld3"},
+    ),
+}
+
+
 @pytest.mark.parametrize(
-    ("type_", "idiom", "instruction"),
-    [
-        (hl.UInt(16), lambda a, b: a / 3, "vpmulhuw"),
-        (hl.UInt(8), hl.saturating_add, "vpaddusb"),
-        (hl.UInt(8), hl.rounding_halving_add, "vpavgb"),
-        (hl.Int(16), lambda a, b: hl.u8_sat(a + b), "vpackuswb"),
-        (hl.Int(16), lambda a, b: hl.i16((hl.i32(a) * b) >> 16), "vpmulhw"),
-        (hl.Float(32), lambda a, b: a * b + 1.5, "vfmadd"),
-        (hl.Float(32), hl.min, "vminps"),
-    ],
+    ("name", "target"), [(name, target) for name, idiom in IDIOMS.items() for target in idiom[-1]]
 )
-def test_an_idiom_selects_its_instruction(type_, idiom, instruction):
-    a, b, f = hl.ImageParam(type_, 1), hl.ImageParam(type_, 1), hl.Func("f")
-    f[x] = idiom(a[x], b[x])
-    f.vectorize(x, 32)
-    assert instruction in str(compiled(f, [a, b], AVX2).assembly)
+def test_an_idiom_selects_its_instruction(name, target):
+    *types, idiom, instructions = IDIOMS[name]
+    images, f = [hl.ImageParam(type_, 1) for type_ in types], hl.Func("f")
+    f[x] = idiom(*images)
+    f.vectorize(x, 64)
+    assert re.search(instructions[target], str(compiled(f, images, target).assembly))
 
 
 def test_strict_float_is_not_fused():

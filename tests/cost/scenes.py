@@ -119,5 +119,5 @@ def brighten(pixels):
 
 def look_up():
     src, table, out = image(), image("table", 1), hl.Func("out")
-    out[x, y] = table[hl.clamp(hl.i32(src[x, y] * 256), 0, 255)]
-    return Scene(out, {src: noise(256, 256), table: noise(256)}, (256, 256))
+    out[x, y] = table[hl.clamp(hl.i32(src[x, y] * 4096), 0, 4095)]
+    return Scene(out, {src: noise(256, 256), table: noise(4096)}, (256, 256))

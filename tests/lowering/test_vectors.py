@@ -133,7 +133,8 @@ def test_neighbours_in_a_table_are_gathered_together(dtype):
     i = np.minimum(DATA[:40], 255)
     last = values[i + 2] / 50 if values.dtype.kind == "f" else 0
     assert_array_equal(call(f, src, DATA, 40), (values[i] + values[i + 1] * 2 - last).astype(int))
-    assert ("pairs(" in stmt(f, [src])) == (dtype is not np.float64)
+    plain = str(compiled(f, [src], "x86-64-linux").stmt)
+    assert ("pairs(" in plain) == (dtype is not np.float64)
 
 
 def test_a_reduction_accumulates_in_a_register():

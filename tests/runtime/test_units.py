@@ -7,7 +7,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import halide_nb as hl
-from tests.compiling import compiled, yardstick
+from tests.compiling import compiled, run, yardstick
 
 x, y = hl.Var("x"), hl.Var("y")
 
@@ -71,3 +71,11 @@ def test_stores_link_to_their_instructions_and_loops_to_their_directives():
     (loop,) = (line for line in pipeline.stmt.lines if line.text.strip().startswith("parallel"))
     assert loop.origin.source.line == store.origin.source.line + 1
     assert [variable.name for variable in loop.defines] == ["f.y"]
+
+
+def test_constants_that_compare_or_print_alike_are_told_apart():
+    x = hl.Var("x")
+    for bits in (0, 0x80000000, 0x7FC00000, 0xFFC00000, 0x7FC00001):
+        f = hl.Func("f")
+        f[x] = float(np.uint32(bits).view(np.float32))
+        assert run(f, 1).view(np.uint32) == bits

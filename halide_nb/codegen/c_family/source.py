@@ -1,11 +1,14 @@
 """A pipeline as C++ source. Each line keeps the number that its statement has in the Stmt."""
 
+from dataclasses import replace
+
 from halide_nb.codegen.c_family.cpp import Cpp
 from halide_nb.codegen.c_family.host import File
 from halide_nb.codegen.c_family.rewriting import rewrite_procedure
 from halide_nb.ir import stmt as st
 from halide_nb.ir.origin import Line, Listing, Origin
 from halide_nb.lowering.passes import Outline, lower_entry, lower_nest
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.program.plan import Plan
 from halide_nb.target import Target
 
@@ -40,9 +43,10 @@ def print_functions(
         file.ids.update((stmt, (unit, number)) for stmt, number in numbers.items())
         return procedure
 
+    portable = replace(outline.options, vectors=VectorUnit())
     funcs = [describe(stmt.origin) for stmt in whole if isinstance(stmt, st.Nest)]
     for unit, (func, nest) in enumerate(zip(funcs, outline.nests, strict=True), 1):
-        procedure = rewritten(unit, lower_nest(nest, outline.options))
+        procedure = rewritten(unit, lower_nest(nest, portable))
         file.nests.append(file.add_function(f"produce_{func}", f"Computes {func}.", procedure))
     entry = lower_entry(outline.entry, outline.options)
     file.add_entry(rewritten(0, entry), [var.type for var in entry.parameters])

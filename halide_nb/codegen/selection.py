@@ -1,0 +1,77 @@
+"""Calls to the instructions of `lowering.vector_unit`, on vectors cut to their width."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from halide_nb.codegen.builder import Value
+from halide_nb.codegen.llvm_types import type_name
+from halide_nb.ir.expr import Apply
+from halide_nb.ir.ops import Op
+from halide_nb.ir.types import Type
+from halide_nb.lowering.vector_unit import VectorUnit
+from halide_nb.lowering.vectors import uniform_value
+
+if TYPE_CHECKING:
+    from halide_nb.codegen.values import Values
+
+OPS = frozenset({Op.DOT, Op.PERMUTE})
+_Operand = tuple[Type, Value]
+
+
+def emit(values: Values, node: Apply) -> Value:
+    unit = VectorUnit.of(values.module.target)
+    return (_dot if node.op is Op.DOT else _permute)(values, node, unit)
+
+
+def _call(values: Values, intrinsic: str, result: Type, operands: Sequence[_Operand]) -> Value:
+    listed = ", ".join(f"{type_name(type_)} {value}" for type_, value in operands)
+    instruction = f"call {type_name(result)} @llvm.{intrinsic}({listed})"
+    return values.builder.pure(instruction, *[value for _, value in operands])
+
+
+def _cut(values: Values, operand: _Operand, start: int, count: int) -> _Operand:
+    """Past its end, the vector starts again."""
+    type_, value = operand
+    lanes = [at % type_.lanes for at in range(start, start + count)]
+    return type_.with_lanes(count), values.shuffle(type_, [value], lanes)
+
+
+def _dot(values: Values, node: Apply, unit: VectorUnit) -> Value:
+    total, a, b = ((arg.type, values.exact(arg)) for arg in node.args)
+    kind, lanes = (a[0].with_lanes(1), b[0].with_lanes(1), node.type.bits), node.type.lanes
+    dot = next(d for d in unit.dots if (d.a, d.b, d.total.bits) == kind and lanes % d.lanes == 0)
+    part_type, parts = node.type.with_lanes(dot.lanes), []
+    for start in range(0, lanes, dot.lanes):
+        operands = [_cut(values, it, start * dot.group, dot.lanes * dot.group) for it in (a, b)]
+        so_far = [_cut(values, total, start, dot.lanes)] if dot.accumulates else []
+        parts.append(_call(values, dot.intrinsic, part_type, so_far + operands))
+    sums = values.shuffle(part_type, parts, range(lanes))
+    if dot.accumulates or uniform_value(node.args[0]) == 0:
+        return sums
+    return values.math(node.type).binary("add", total[1], sums)
+
+
+def _permute(values: Values, node: Apply, unit: VectorUnit) -> Value:
+    table_type, index_type = (arg.type for arg in node.args)
+    table, indices = map(values.exact, node.args)
+    kind = (table_type.bits, table_type.lanes)
+    lanes = node.type.lanes
+    permutes = [row for row in unit.permutes if (row.bits, row.entries) == kind]
+    permute = next((row for row in permutes if row.lanes <= lanes), permutes[-1])
+    whole = index_type.with_lanes(permute.entries)
+    table = values.math(table_type).convert("bitcast", table, whole)
+    if not permute.wraps:
+        indices = values.math(index_type).binary("and", indices, permute.entries - 1)
+    size, parts = permute.lanes, []
+    for start in range(0, lanes, size):
+        operands = [
+            _cut(values, (index_type, indices), start, size)
+            if role == "i"
+            else _cut(values, (whole, table), int(role) * size, size)
+            for role in permute.operands
+        ]
+        parts.append(_call(values, permute.intrinsic, index_type.with_lanes(size), operands))
+    result = values.shuffle(index_type.with_lanes(size), parts, range(lanes))
+    return values.math(index_type).convert("bitcast", result, node.type)
