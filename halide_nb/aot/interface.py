@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from halide_nb.aot.kinds import ArgumentKind, LinkageType
+from halide_nb.aot.program import Program
 from halide_nb.codegen.c_family.names import CPP_KEYWORDS
 from halide_nb.errors import HalideError
-from halide_nb.ir.expr import Array, Const, Expr, Param, const
+from halide_nb.ir.expr import Array, Const, Param, const
 from halide_nb.ir.types import BF16, F16, F32, F64, HANDLE, Type
-from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.plan import Plan
-from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target, TargetFeature
 
 PLAIN, ARGV, METADATA = "", "_argv", "_metadata"
@@ -28,20 +27,6 @@ _EXPORTED = {
     LinkageType.ExternalPlusArgv: 2,
     LinkageType.ExternalPlusMetadata: 3,
 }
-
-
-@dataclass(frozen=True)
-class Program:
-    """All that one compiled function depends on."""
-
-    name: str  # with its C++ namespaces
-    algorithm: Algorithm
-    schedule: Schedule
-    target: Target
-    inputs: tuple[Array | Param, ...]
-    defaults: Mapping[Param, Expr] = field(default_factory=dict)
-    linkage: LinkageType = LinkageType.ExternalPlusMetadata
-    metadata_names: Mapping[str, str] = field(default_factory=dict)  # new names for arguments
 
 
 class Argument(NamedTuple):

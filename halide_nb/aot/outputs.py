@@ -14,10 +14,12 @@ from typing import Any
 from halide_nb.aot import sources
 from halide_nb.aot.archive import Member, archive
 from halide_nb.aot.code import Code
-from halide_nb.aot.interface import Interface, Program, split_name
+from halide_nb.aot.interface import Interface, split_name
 from halide_nb.aot.kinds import LinkageType, OutputFileType, extension, require_available
 from halide_nb.aot.pipeline import Pipeline
+from halide_nb.aot.program import Program
 from halide_nb.errors import HalideError
+from halide_nb.runtime.compiler import collection_paused
 from halide_nb.target import Target, TargetFeature
 
 Paths = Mapping[OutputFileType, Path]
@@ -115,6 +117,7 @@ def _page_writer(kind: OutputFileType) -> Any:
     return metadata.distribution("halide-nb").entry_points[kind.name].load()
 
 
+@collection_paused()
 def build(programs: Sequence[Program], paths: Paths) -> Files:
     """The files of one or more pipelines that have the same target."""
     return _Build(programs, programs[0].target, paths).files()
@@ -137,6 +140,7 @@ def _common(targets: Sequence[Target]) -> Target:
     return Target(first.os, first.arch, first.bits, features)
 
 
+@collection_paused()
 def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], paths: Paths) -> Files:
     """One function, which runs the first program whose target the processor has, or the last.
 

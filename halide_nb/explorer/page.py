@@ -5,6 +5,7 @@ import gzip
 import html
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -104,10 +105,15 @@ def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
     return _PAGE.format(
         title=html.escape(state["title"]),
         styles=STYLES.read_text("utf-8"),
-        bundle=_packed(BUNDLE.read_bytes()),
-        data=_packed(panes.to_json(saved).encode()),
+        bundle=_packed_bundle(BUNDLE.read_bytes()),
+        data=_packed(panes.to_json(saved).encode(), level=1),
     )
 
 
-def _packed(data: bytes) -> str:
-    return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()
+@lru_cache(maxsize=1)
+def _packed_bundle(bundle: bytes) -> str:
+    return _packed(bundle, level=6)
+
+
+def _packed(data: bytes, level: int) -> str:
+    return base64.b64encode(gzip.compress(data, compresslevel=level, mtime=0)).decode()

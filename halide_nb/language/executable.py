@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from halide_nb.aot.program import Compilation
 from halide_nb.errors import HalideError
 from halide_nb.ir.types import Type as IrType
 from halide_nb.language import buffer_layout as layout
@@ -55,6 +56,7 @@ class Executable:
             [argument.identity for argument in self.arguments],
             externs={name: callback.address for name, callback in callbacks.items() if callback},
         )
+        self.compilation = Compilation(algorithm, schedule, compiled)
         self.function = _function_of(compiled)
         self._run = self._run_and_write_files if self._debug_files else self.function.run
         self.outputs = self.function.slots[len(self.arguments) + len(self.embedded) :]

@@ -100,6 +100,7 @@ class Runnable(Compilable):
         if not (code and code.is_current() and (_is_unspecified(target) or target == code.target)):
             target = _jit_target(target)
             code = self._executable = Executable(self._snapshot(target), target)
+            self._compilation = code.compilation
         return code
 
     def realize(self, sizes: Any = (), target: Target | None = None, *, dst: Any = None) -> Any:
@@ -128,7 +129,9 @@ class Runnable(Compilable):
     ) -> Callable:
         """Compile to a function that takes these Params and ImageParams, and then the outputs."""
         records, target = argument_records(arguments), _jit_target(target)
-        return Callable(Executable(self._snapshot(target, records), target, records), self._trace)
+        code = Executable(self._snapshot(target, records), target, records)
+        self._compilation = code.compilation
+        return Callable(code, self._trace)
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams and then the Params that the pipeline uses, each in order of name."""

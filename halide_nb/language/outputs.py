@@ -8,12 +8,13 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from halide_nb.aot.files import write_all
 from halide_nb.aot.kinds import LinkageType, OutputFileType, StmtOutputFormat, extension
+from halide_nb.aot.program import Compilation, Program
 from halide_nb.errors import HalideError, user_facing
 from halide_nb.language.arguments import argument_records
 from halide_nb.language.buffer import Buffer
@@ -22,9 +23,6 @@ from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Rec
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.program.naming import plain_name
 from halide_nb.target import Target, TargetArch, get_target_from_environment
-
-if TYPE_CHECKING:
-    from halide_nb.aot.interface import Program
 
 FileName = str | os.PathLike[str]
 Outputs = Mapping[OutputFileType, FileName]
@@ -155,6 +153,8 @@ class Compilable:
     target defaults to `HL_TARGET`, or else the host.
     """
 
+    _compilation: Compilation | None = None  # the JIT's latest
+
     @abstractmethod
     def _snapshot(self, target: Target, arguments: Iterable[Record] = ()) -> Snapshot: ...
 
@@ -166,8 +166,6 @@ class Compilable:
         linkage: LinkageType = LinkageType.ExternalPlusMetadata,
     ) -> Module:
         """The pipeline as it is now, to compile later or to link with others."""
-        from halide_nb.aot.interface import Program
-
         records, target = argument_records(arguments), _target(target)
         taken = self._snapshot(target, records)
         _require_standalone(taken, records)
@@ -180,6 +178,7 @@ class Compilable:
             tuple(record.identity for record in records),
             {it.param: it.default for it in taken.of_kind(ParamRecord) if it.default is not None},
             expect(linkage, LinkageType, "The linkage"),
+            earlier=self._compilation,
         )
         module, images = Module(name, target), taken.of_kind(ImageRecord)
         module._programs = [program]

@@ -68,7 +68,7 @@ class Pipeline(Runnable):
 
     def invalidate_cache(self) -> None:
         """Forget the compiled code. A changed schedule does not need this."""
-        self._executable = None
+        self._executable = self._compilation = None
 
     def __repr__(self) -> str:
         return f"<Pipeline {[func.name() for func in self._funcs]}>"

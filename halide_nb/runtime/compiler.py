@@ -118,7 +118,7 @@ class CompiledPipeline:
 
 
 @contextmanager
-def _collection_paused() -> Iterator[None]:
+def collection_paused() -> Iterator[None]:
     """A compile makes many objects, and a full collection would take longer than it does."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -147,7 +147,7 @@ def compile_pipeline(
     images = {image.array: image for image in algorithm.images}
     signature = [item if isinstance(item, Param) else images[item] for item in arguments]
     signature += [image for image in algorithm.images if image.data]
-    with _lock, _collection_paused():
+    with _lock, collection_paused():
         try:
             plan = resolve(algorithm, schedule)
             return CompiledPipeline(plan, signature, Target(target), checking, externs or {})
