@@ -44,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     _add_lab(commands)
     _add_target(commands)
+    cmake = commands.add_parser("cmake-dir", help="print the folder of the CMake package HalideNb")
+    cmake.set_defaults(run=lambda _: print(Path(__file__).with_name("aot") / "cmake"))
 
     options, rest = parser.parse_known_args(arguments)
     if "passed_on" in options:

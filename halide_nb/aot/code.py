@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 from halide_nb.aot.backtraces import DebugModule, Frames, StmtLines
-from halide_nb.aot.interface import Interface
+from halide_nb.aot.interface import ARGV, METADATA, PLAIN, Interface
 from halide_nb.aot.joining import exported_symbols, join
 from halide_nb.aot.mangling import symbol
 from halide_nb.aot.pipeline import Pipeline
@@ -27,6 +27,7 @@ from halide_nb.aot.wrappers import Wrappers
 from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest, nest_symbol
 from halide_nb.codegen.machine import Effort, MachineCode, assemble, machine_identity, optimised
 from halide_nb.codegen.module import Module
+from halide_nb.errors import HalideError
 from halide_nb.ir.stmt import CallNest, Stmt, walk
 from halide_nb.lowering.entry import PIPELINE_IDENTITY
 from halide_nb.runtime import cache
@@ -68,8 +69,12 @@ class Code:
         self._choice, self._stmt_file = choice, stmt_file
         interfaces = [it.interface for it in pipelines] + ([choice[0]] if choice else [])
         self._public = {symbol(it, suffix) for it in interfaces for suffix in it.exported}
+        defined = Counter(symbol(it, end) for it in interfaces for end in (PLAIN, ARGV, METADATA))
+        for name, count in defined.items():
+            if count > 1:
+                raise HalideError(f"{count} of the pipelines define {name}.")
         self._unit_text = "".join(u.code.assembly for it in pipelines for u in it.compiled.units)
-        self._taken = set(self._public)
+        self._taken = set(defined)
         self._placed = list(map(self._place, pipelines))
         host = get_host_target()
         is_host = (target.arch, target.bits, target.os) == (host.arch, host.bits, host.os)
@@ -135,16 +140,8 @@ class Code:
             Wrappers(module, self._choice[0]).choosing_among(self._choice[1])
         return str(module)
 
-    def _libraries(self, wrappers: str) -> dict[str, Callable[[], str]]:
-        """What makes the IR of each part of the runtime that belongs here, by its key."""
-        target = _baseline(self._target)
-        libraries: dict[str, Callable[[], str]] = {}
-        if self._placed:
-            needed = sorted(set(_HELPER.findall(self._unit_text + wrappers)))
-            libraries[f"support {target} {needed}"] = lambda: support_module(target, needed)
-        if self._has_runtime:
-            libraries[f"runtime {target}"] = lambda: runtime_module(target)
-        return libraries
+    def _helpers(self, wrappers: str) -> set[str]:
+        return set(_HELPER.findall(self._unit_text + wrappers))
 
     def _joined(self) -> str:
         parts: list[tuple[str, Mapping[str, str]]] = []
@@ -156,17 +153,22 @@ class Code:
         wrappers = self._wrappers()
         key = hashlib.sha256(wrappers.encode()).hexdigest()
         parts.append((_cached_assembly(key, lambda: wrappers, self._target, Effort.QUICK, ""), {}))
-        libraries = [
-            _cached_assembly(key, make, _baseline(self._target), Effort.FULL, f"{key.split()[0]}.")
-            for key, make in self._libraries(wrappers).items()
-        ]
-        return join(parts, self._public, libraries)
+        base, runtime, support = _baseline(self._target), "", ""
+        if self._has_runtime:
+            runtime = _library_assembly(runtime_module, base)
+        if self._placed:
+            needed = self._helpers(wrappers).difference(exported_symbols(runtime))
+            support = _library_assembly(support_module, base, sorted(needed))
+        return join(parts, self._public, (support, runtime))
 
     @contextmanager
     def _linked(self) -> Iterator[tuple[llvm.TargetMachine, llvm.ModuleRef]]:
         nests, *others = self._unit_modules()
         others.append(wrappers := self._wrappers())
-        others += [make() for make in self._libraries(wrappers).values()]
+        if self._placed:
+            others.append(support_module(_baseline(self._target), self._helpers(wrappers)))
+        if self._has_runtime:
+            others.append(runtime_module(_baseline(self._target)))
         with optimised(nests, self._target, Effort.FULL, others) as (machine, module):
             for value in _definitions(module):
                 if value.linkage == llvm.Linkage.external and value.name not in self._public:
@@ -206,6 +208,11 @@ def _baseline(target: Target) -> Target:
     optional = INSTRUCTIONS[target.arch] if target.arch in (TargetArch.X86, TargetArch.ARM) else {}
     features = target.features - optional.keys() - {TargetFeature.NoRuntime}
     return Target(target.os, target.arch, target.bits, features)
+
+
+def _library_assembly(make: Callable[..., str], target: Target, *more: object) -> str:
+    key, prefix = f"{make.__name__} {target} {more}", make.__name__.replace("_module", ".")
+    return _cached_assembly(key, lambda: make(target, *more), target, Effort.FULL, prefix)
 
 
 def _cached_assembly(

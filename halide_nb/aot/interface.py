@@ -85,7 +85,7 @@ def split_name(qualified: str, target: Target) -> tuple[tuple[str, ...], str]:
                 f"{qualified!r} cannot name a function, because {word!r} is not an identifier in "
                 "C and C++. Give the function another name."
             )
-    if words[0] in ("main", "std") or name.startswith("halide_"):
+    if words[0] in ("main", "std") or name.startswith(("halide_", "__")):
         raise HalideError(f"{qualified!r} cannot name a function: C++ or the runtime keeps it.")
     if namespaces and not target.has_feature(TargetFeature.CPlusPlusMangling):
         raise HalideError(

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 _DEBUG_LINE = re.compile(r"\n(?:\t\.(?:loc|file|cfi_sections)\s.*|\.L(?:tmp|func_begin)\d+:)")
 _STRING = re.compile(r"(\t\.asci[iz]\t.*)")
 _GLOBAL = re.compile(r"\t\.globl\t(\S+)\n")
+_LABEL = re.compile(r"\n(\w+):")
 _EXPORT = re.compile(r"\n\t\.(?:globl|weak)\t(\S+)")
 
 
@@ -29,7 +30,7 @@ def join(
 
 
 def exported_symbols(assembly: str) -> list[str]:
-    return [name for name in _EXPORT.findall(assembly) if f"\n{name}:" in assembly]
+    return sorted({*_EXPORT.findall(assembly)} & {*_LABEL.findall(assembly)})
 
 
 def _renamed(assembly: str, names: Mapping[str, str], number: int) -> str:

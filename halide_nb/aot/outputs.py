@@ -86,7 +86,9 @@ class _Build:
             case _O.compiler_log:
                 return json.dumps(self.log(), indent=2) + "\n"
             case _O.c_source:
-                raise HalideError("Cannot write c_source.")
+                from halide_nb.aot.c_source import c_source  # few builds need its printers
+
+                return c_source(self.pipelines)
             case _O.cpp_stub:
                 raise HalideError("Only a Generator has a cpp_stub. Ask its command line for one.")
         return _OF_ONE_INTERFACE[kind](self._only(kind).interface)

@@ -126,9 +126,6 @@ def link_modules(name: str, modules: Sequence[Module]) -> Module:
     linked = Module(name, modules[0].target())
     linked._programs = [program for module in modules for program in module._renamed_programs()]
     linked._buffers = [buffer for module in modules for buffer in module._buffers]
-    for function, count in Counter(program.name for program in linked._programs).items():
-        if count > 1:
-            raise HalideError(f"{count} of the Modules define {function}.")
     return linked
 
 

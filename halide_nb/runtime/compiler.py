@@ -67,7 +67,7 @@ class CompiledPipeline:
         imports = dict(self._imports)
         libraries: dict[bytes | int, Library] = {}
         addresses = []
-        with _lock, _collection_paused():  # The first link may build the runtime.
+        with _lock, collection_paused():  # The first link may build the runtime.
             for index, nest in enumerate(self.units[1:]):
                 key = nest.code.object if shares_code else index
                 if key not in libraries:
