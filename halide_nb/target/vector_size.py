@@ -40,6 +40,10 @@ def _formula_of(number: int) -> Formula:
     return number.formula if isinstance(number, VectorSize) else int(number)
 
 
+def _was_long(number: int) -> bool:
+    return isinstance(number, VectorSize) and isinstance(number.formula, int)
+
+
 def _operators(symbol: str, work_out: Callable[[int, int], int]) -> tuple[Any, Any]:
     def forward(left: object, right: object) -> Any:
         if not (isinstance(left, int) and isinstance(right, int)):
@@ -48,9 +52,10 @@ def _operators(symbol: str, work_out: Callable[[int, int], int]) -> tuple[Any, A
         result = work_out(*numbers)
         formula = Arithmetic(symbol, _formula_of(left), _formula_of(right))
         # Python and C++ agree on the arithmetic of natural numbers that fit an int.
-        is_portable = all(0 <= number < 1 << 31 for number in (*numbers, result))
-        is_short = len(list(leaves(formula))) <= _MOST_LEAVES
-        return vector_size(result, formula) if is_portable and is_short else result
+        if not all(0 <= number < 1 << 31 for number in (*numbers, result)):
+            return result
+        is_long = len(list(leaves(formula))) > _MOST_LEAVES or any(map(_was_long, (left, right)))
+        return vector_size(result, result if is_long else formula)
 
     return forward, lambda right, left: forward(left, right)
 

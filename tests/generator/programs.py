@@ -184,7 +184,6 @@ def scalars(src):
         hl.max(double * hl.f64(0.1), hl.f64(float("-inf"))),
         hl.floor(hl.f32(2.5)) + hl.f32(hl.abs(hl.i32(-3))) + hl.min(hl.f32(1.5), 0.1),
         hl.print_when(x < 0, src[x, y], 'a "b" \\ ??/ größe\x011', hl.f32(0.5), small),
-        hl.print_when(x < 0, y, hl.user_context_value()),
     )
     return [out], params
 

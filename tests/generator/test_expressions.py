@@ -167,6 +167,10 @@ def definition_of(build, tmp_path):
         (lambda x, a, b, _: (x > 0) & (b <= 1) & (a != 2), "(x > 0) & (b[x] <= 1.0) & (a[x] != 2)"),
         (lambda x, a, b, _: hl.mux(x, [1, 5, 9]), "hl.select(x == 0, 1, x == 1, 5, 9)"),
         (lambda x, a, b, _: 1 * b + -2 * b + -1 * b, "b[x] - 2.0 * b[x] - b[x]"),
+        (
+            lambda x, *_: hl.print(x, hl.user_context_value()),
+            "hl.print(x, hl.user_context_value())",
+        ),
         (lambda x, a, b, _: hl.u8_sat(-b), "hl.u8_sat(-b[x])"),
         (lambda x, a, b, src: sum(src[x + i] for i in (-1, 0, 1)), "a[x - 1] + a[x] + a[x + 1]"),
         (lambda x, a, b, src: hl.sum(src[x + hl.RDom([(0, 3)], "r")]), "hl.sum(a[x + r.x])"),
