@@ -41,7 +41,7 @@ export class CodeView {
         this.costs.of([]),
         code.sections ? [] : lineNumbers(),
         editing ?? this.reading(),
-        decorations(() => this.code.lines),
+        decorations(() => this.code),
         bracketMatching(),
         highlightSelectionMatches({ highlightWordAroundCursor: true, wholeWords: true }),
         search({ top: true }),

@@ -1,9 +1,10 @@
-/** Draws Python's tokens, labels and changes, for the lines in view only. */
+/** Draws tokens, labels and changes, for the lines in view only. */
 
 import { type Extension, type Range, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, ViewPlugin } from "@codemirror/view";
 
-import type { Line } from "./protocol";
+import { TOKENS } from "./highlighting";
+import type { Code } from "./protocol";
 
 /** Sets the indices of the lines that are lit up. */
 export const setLinked = StateEffect.define<Set<number>>();
@@ -22,12 +23,12 @@ export function indentOf(text: string): number {
   return text.length - text.trimStart().length;
 }
 
-export function decorations(lines: () => Line[]): Extension {
+export function decorations(code: () => Code): Extension {
   const plugin = ViewPlugin.define(
     (view) => ({
-      drawn: draw(view, lines()),
+      drawn: draw(view, code()),
       update() {
-        this.drawn = draw(view, lines());
+        this.drawn = draw(view, code());
       },
     }),
     { decorations: (value) => value.drawn },
@@ -35,20 +36,12 @@ export function decorations(lines: () => Line[]): Extension {
   return [linked, plugin];
 }
 
-/** A line that Python has not seen yet keeps the tokens of the one that starts most like it. */
-function edited(text: string, lines: Line[]): Line {
-  const kept = lines.map((line) =>
-    line.tokens.filter(([, end]) => text.startsWith(line.text.slice(0, end))),
-  );
-  return { text, tokens: kept.reduce((a, b) => (b.length > a.length ? b : a), []) };
-}
-
-function draw({ state, viewport }: EditorView, lines: Line[]): DecorationSet {
+function draw({ state, viewport }: EditorView, { lines, language }: Code): DecorationSet {
   const ranges: Range<Decoration>[] = [];
   const last = state.doc.lineAt(viewport.to).number;
   for (let number = state.doc.lineAt(viewport.from).number; number <= last; number++) {
     const { from, text } = state.doc.line(number);
-    const line = lines[number - 1]?.text === text ? lines[number - 1]! : edited(text, lines);
+    const line = lines[number - 1]?.text === text ? lines[number - 1]! : { text };
     const classes = [
       line.change ? `hnb-${line.change}` : "",
       state.field(linked).has(number - 1) ? "hnb-linked" : "",
@@ -57,8 +50,9 @@ function draw({ state, viewport }: EditorView, lines: Line[]): DecorationSet {
     const attributes = { class: classes.join(" "), style: `--indent: ${indent}ch` };
     ranges.push(Decoration.line({ attributes }).range(from));
     if (line.branch) ranges.push(BRANCH.range(from + line.branch[0], from + line.branch[1]));
-    for (const [start, end, kind] of line.tokens) {
-      ranges.push(Decoration.mark({ class: `hnb-${kind}` }).range(from + start, from + end));
+    const [lexed, at] = line.language ? [line.language, from + 1] : [language, from];
+    for (const { start, end, kind } of lexed ? TOKENS[lexed](text.slice(at - from)) : []) {
+      ranges.push(Decoration.mark({ class: `hnb-${kind}` }).range(at + start, at + end));
     }
   }
   return Decoration.set(ranges, true);

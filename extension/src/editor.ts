@@ -23,12 +23,14 @@ export class ScheduleEditor implements Contents<Source> {
   private readonly awaited: string[] = [];
   private completions: Promise<Completions> | undefined;
   private timer: number | undefined;
+  private version: number;
 
   constructor(
     source: Source,
     { body, tools, title }: Frame,
     private readonly session: Session,
   ) {
+    this.version = session.version;
     const run = () => (void this.run(), true);
     this.code = new CodeView(body, title, source, session, [
       history(),
@@ -59,7 +61,10 @@ export class ScheduleEditor implements Contents<Source> {
 
   accept(source: Source): void {
     const insert = textOf(source);
-    if (insert !== this.text && !this.awaited.includes(insert)) {
+    // The same version comes again for each target, and must not undo typing.
+    const isAnother = this.version !== this.session.version;
+    this.version = this.session.version;
+    if (isAnother && insert !== this.text && !this.awaited.includes(insert)) {
       this.code.view.dispatch({ changes: { from: 0, to: this.text.length, insert } });
     }
     this.show(source);

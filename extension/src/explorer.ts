@@ -3,7 +3,7 @@
 import type { RenderProps } from "@anywidget/types";
 
 import "./explorer.css";
-import type { Host, State, Subject } from "./protocol";
+import type { Host, State, Subject, View } from "./protocol";
 import { ExplorerView } from "./view";
 
 interface Model {
@@ -16,6 +16,10 @@ interface Reply {
   id: string;
   value?: unknown;
   error?: string;
+}
+
+function keyOf(version: number, name: Subject, { target }: View): string {
+  return `${version}/${name}${target ? `/${target}` : ""}`;
 }
 
 function render({ model, el }: RenderProps<Model>): () => void {
@@ -39,9 +43,9 @@ function render({ model, el }: RenderProps<Model>): () => void {
   const view = new ExplorerView(el, {
     state: () => model.get("state"),
     onChange: (listener) => model.on("change:state", listener),
-    async fetch<Value>(version: number, name: Subject, base?: number) {
-      const sent = model.get("first_panes")[`${version}/${name}`];
-      const json = sent ?? (await ask<string>("pane", { version, name, base: base ?? null }));
+    async fetch<Value>(version: number, name: Subject, view: View = {}) {
+      const sent = model.get("first_panes")[keyOf(version, name, view)];
+      const json = sent ?? (await ask<string>("pane", { version, name, view }));
       return JSON.parse(json) as Value;
     },
     offers: () => true,
@@ -62,10 +66,11 @@ export function renderPage(parent: HTMLElement, { state, panes, contents }: Save
   const host: Host = {
     state: () => state,
     onChange: () => undefined,
-    fetch<Value>(version: number, name: Subject) {
-      const json = contents[panes[`${version}/${name}`] ?? -1];
+    fetch<Value>(version: number, name: Subject, view: View = {}) {
+      const json = contents[panes[keyOf(version, name, view)] ?? -1];
       if (json) return Promise.resolve(JSON.parse(json) as Value);
-      return Promise.reject(new Error(`This page does not have that for version ${version}.`));
+      const which = `version ${version}${view.target ? ` on ${view.target}` : ""}`;
+      return Promise.reject(new Error(`This page does not have that for ${which}.`));
     },
     offers: (name) => (name === "history" ? newest > 0 : `${newest}/${name}` in panes),
   };

@@ -10,6 +10,7 @@ const SOURCES: [CostSource, string][] = [
 ];
 const COLUMNS = { computation: "computation", movement: "data movement", time: "time" };
 const KEY = "Strong is the line itself and pale is all inside it, as shares of the whole time.";
+const NO_COSTS = "Costs are predicted and measured only for code that runs here.";
 
 export class Footer {
   private readonly switches = SOURCES.map(([source, label]) =>
@@ -39,10 +40,14 @@ export class Footer {
   }
 
   update(isSettled: boolean): void {
-    const { host, version } = this.session;
+    const { host, version, untimedTarget } = this.session;
     const key = `${version}/${this.source}`;
-    this.costs.hidden = host.state().versions.length === 0;
-    if (key === this.wanted || this.costs.hidden) return;
+    this.costs.hidden = host.state().versions.length === 0 || untimedTarget !== undefined;
+    if (this.costs.hidden) {
+      this.wanted = "";
+      return fill(this.legend, untimedTarget && NO_COSTS);
+    }
+    if (key === this.wanted) return;
     press(this.switches, this.source === "predicted" ? 0 : 1);
     fill(this.legend, "…");
     this.tell("");

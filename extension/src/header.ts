@@ -54,7 +54,9 @@ export class Header {
   update(): void {
     const { title, subtitle, versions, error } = this.session.host.state();
     const summary = versions[this.session.version];
-    this.against.hidden = versions.length < 2;
+    const { untimedTarget, view } = this.session;
+    this.against.hidden = versions.length < 2 || view.target !== undefined;
+    this.check.hidden = untimedTarget !== undefined;
     if (!summary) {
       fill(this.time, title);
       fill(this.facts, subtitle);
@@ -63,14 +65,15 @@ export class Header {
     const kept = `Version ${versions.length - 1}, the last that worked, is still in place.`;
     fill(this.error, error && element("pre", {}, error), error && element("p", {}, kept));
     const { check, number, name, timing, compilation, warnings } = summary;
-    const isDoubtful = check.state === "failed" || check.state === "unchecked";
-    fill(this.time, summary.time);
+    const isDoubtful = !untimedTarget && (check.state === "failed" || check.state === "unchecked");
+    const notRun = `compiled for ${untimedTarget}, and neither run nor checked`;
+    fill(this.time, untimedTarget ? "not timed" : summary.time);
     fill(this.check, `${CHECK_SYMBOLS[check.state]} ${check.label}`);
     [this.check.className, this.check.title] = [`hnb-check hnb-${check.state}`, check.detail];
     fill(
       this.facts,
       element("b", {}, `${title}, version ${number}${name && ` (${name})`}`),
-      ["", subtitle, timing, compilation].join(" · "),
+      ["", ...(untimedTarget ? [notRun] : [subtitle, timing, compilation])].join(" · "),
       ...[...(isDoubtful ? [check.detail] : []), ...warnings].map((text) =>
         element("div", { class: "hnb-failed" }, text),
       ),
@@ -80,7 +83,8 @@ export class Header {
   }
 
   private compare(summary: Summary, versions: Summary[]): void {
-    const { host, version, base } = this.session;
+    const { host, version, view, untimedTarget } = this.session;
+    const { base } = view;
     const chosen = base ?? Math.max(version - 1, 0);
     this.rival.disabled = !host.kernel;
     fill(
@@ -90,12 +94,14 @@ export class Header {
           new Option(name || `version ${number}`, `${number}`, false, number === chosen),
       ),
     );
-    const key = base === undefined || !summary.isSettled ? "" : `${version}/${base}`;
+    const isFresh = base !== undefined && summary.isSettled && !untimedTarget;
+    const key = isFresh ? `${version}/${base}` : "";
     if (key && key === this.compared) return;
     this.compared = key;
+    if (untimedTarget) return this.showComparison(null);
     if (!key) return this.showComparison(summary.isSettled ? summary.comparison : "timing…");
     this.showComparison("timing…");
-    host.fetch<Comparison>(version, "comparison", base).then(
+    host.fetch<Comparison>(version, "comparison", { base }).then(
       (comparison) => key === this.compared && this.showComparison(comparison),
       ({ message }: Error) => key === this.compared && this.showComparison(message),
     );

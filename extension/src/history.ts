@@ -6,10 +6,10 @@ import type { Source, Summary } from "./protocol";
 import type { Contents, Frame, Session } from "./session";
 
 /** Where a time lies, from 0 to 1, on a log scale that suits these versions. */
-export function logScale(versions: Summary[]): (seconds: number) => number {
-  const floor = Math.log2(Math.min(...versions.map(({ seconds }) => seconds))) - 1;
-  const top = Math.log2(Math.max(...versions.map(({ median }) => median)));
-  return (seconds) => (Math.log2(seconds) - floor) / (top - floor);
+export function logScale(versions: Summary[]): (seconds: number | null) => number {
+  const floor = Math.log2(Math.min(...versions.map(({ seconds }) => seconds ?? Infinity))) - 1;
+  const top = Math.log2(Math.max(...versions.map(({ median }) => median ?? 0)));
+  return (seconds) => (seconds === null ? 0 : (Math.log2(seconds) - floor) / (top - floor));
 }
 
 export function drawHistory(_: unknown, { body, tools }: Frame, session: Session): Contents {
@@ -59,13 +59,13 @@ function versionRow(number: number, session: Session) {
       button("Restore", () => void restore(), { "aria-label": `Restore version ${number}` }),
   );
 
-  function update(summary: Summary, scale: (seconds: number) => number): void {
+  function update(summary: Summary, scale: ReturnType<typeof logScale>): void {
     if (!name.matches(":focus")) name.value = summary.name;
     bar.textContent = summary.time;
     bar.style.cssText = `--best: ${100 * scale(summary.seconds)}%; --median: ${100 * scale(summary.median)}%`;
     show.title = summary.timing;
     show.ariaPressed = String(number === session.version);
-    compare.ariaPressed = String(number === session.base);
+    compare.ariaPressed = String(number === session.view.base);
   }
 
   return { root, update };

@@ -23,6 +23,7 @@ export class Pane {
   private contents: Contents | undefined;
   /** What was last asked for. */
   private wanted = "";
+  private drawnFor: string | undefined;
 
   constructor(
     readonly name: PaneName,
@@ -67,9 +68,9 @@ export class Pane {
 
   /** Catches up with the session. What it has stays on show, dimmed, until the new is ready. */
   update(isSettled: boolean): void {
-    const { version, base } = this.session;
-    const key =
-      this.kind.subject === null ? "state" : `${version}/${this.name === "changes" && base}`;
+    const { version, view } = this.session;
+    const seen = [version, this.name === "changes" ? view : view.target];
+    const key = this.kind.subject === null ? "state" : JSON.stringify(seen);
     if (key === this.wanted) return this.contents?.refresh?.();
     this.body.setAttribute("aria-busy", "true");
     this.wanted = isSettled || !this.kind.waitsForTiming ? key : "";
@@ -84,13 +85,13 @@ export class Pane {
   }
 
   private async load(key: string): Promise<void> {
-    const { host, version, base } = this.session;
+    const { host, version, view } = this.session;
     const { subject = this.name } = this.kind;
     if (!this.contents) {
       fill(this.body, element("p", { class: "hnb-note hnb-waiting" }, "Waiting for the kernel…"));
     }
     try {
-      const data = (await (subject && host.fetch(version, subject, base))) as never;
+      const data = (await (subject && host.fetch(version, subject, view))) as never;
       if (key !== this.wanted) return;
       if (this.contents?.accept) this.contents.accept(data);
       else this.draw(data);
@@ -104,7 +105,10 @@ export class Pane {
   }
 
   private draw(data: never): void {
-    const place = this.contents?.code?.place();
+    // Another target's lines have nothing to do with these.
+    const { target } = this.session.view;
+    const place = target === this.drawnFor && this.contents?.code?.place();
+    this.drawnFor = target;
     this.clear();
     const frame = { body: this.body, tools: this.tools, title: this.kind.title };
     this.contents = this.kind.draw(data, frame, this.session);

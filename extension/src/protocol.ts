@@ -14,6 +14,8 @@ export type PaneName =
   | "history"
   | "sweep";
 
+export type Language = "schedule" | "conceptual_stmt" | "stmt" | "assembly" | "llvm_ir";
+
 export type CostSource = "predicted" | "measured";
 
 export interface Comparison {
@@ -28,8 +30,9 @@ export interface Summary {
   name: string;
   /** False while the time is that of the first run. */
   isSettled: boolean;
-  seconds: number;
-  median: number;
+  /** Null for code that this machine cannot run. */
+  seconds: number | null;
+  median: number | null;
   time: string;
   timing: string;
   compilation: string;
@@ -62,6 +65,11 @@ export interface State {
   open: PaneName[];
   /** Oldest first. There are none on a page of code that was never run. */
   versions: Summary[];
+  /** The explorer's own target, and then the others that its versions were compiled for. */
+  targets: string[];
+  typicalTargets?: string[];
+  /** Each form of export, with the end of its file's name. */
+  exports?: Record<string, string>;
   /** Why the newest schedule did not become a version. */
   error?: string;
   /** What the notebook calls the explorer. */
@@ -71,8 +79,8 @@ export interface State {
 
 export interface Line {
   text: string;
-  /** Highlighted ranges: start, end and the kind of token. */
-  tokens: [number, number, string][];
+  /** In a diff, that of the text after the mark. */
+  language?: Language;
   /** Statements. Lines that share one are counterparts, in whichever pane they are. */
   links?: number[];
   /** The pane that this line's jump link leads to, and how many instructions it has there. */
@@ -87,6 +95,7 @@ export interface Line {
 
 export interface Code {
   lines: Line[];
+  language?: Language;
   wraps?: boolean;
   /** The label and the line index of each part of a diff. */
   sections?: [string, number][];
@@ -156,6 +165,8 @@ export interface Requests {
   validate: [{ text: string }, Source | null];
   sites: [{ text: string; control: number }, string[]];
   sweep: [{ text: string; controls: number[] }, null];
+  /** The answer is the canonical string. */
+  target: [{ text: string }, string];
   cancel: [object, null];
   name: [{ version: number; name: string }, null];
   export: [{ version: number; path: string; replace: boolean }, Exported];
@@ -168,12 +179,21 @@ export type Kernel = <Kind extends keyof Requests>(
 
 export type Subject = PaneName | CostSource | "comparison" | "completions";
 
+/** How a version is looked at. */
+export interface View {
+  /** The version to compare with, if not the one before. */
+  base?: number;
+  /** The target to show the code for, if not the explorer's own. */
+  target?: string;
+  /** With `target`, the one to diff against, if not the explorer's own. */
+  baseTarget?: string;
+}
+
 /** Where the explorer gets its data: a kernel, or a saved page. */
 export interface Host {
   state(): State;
   onChange(listener: () => void): void;
-  /** `base` is the version to compare with, if not the one before. */
-  fetch<Value>(version: number, subject: Subject, base?: number): Promise<Value>;
+  fetch<Value>(version: number, subject: Subject, view?: View): Promise<Value>;
   offers(pane: PaneName): boolean;
   kernel?: Kernel;
 }

@@ -1,14 +1,16 @@
 /** What the parts of one explorer view share, and what a pane's contents give back. */
 
 import type { CodeView } from "./code";
-import type { Host, PaneName, Source } from "./protocol";
+import type { Host, PaneName, Source, View } from "./protocol";
 
 export interface Session {
   readonly host: Host;
-  /** The version on show, and the one that it is compared with if not the one before. */
   readonly version: number;
-  readonly base: number | undefined;
+  readonly view: View;
+  /** The target of the code on show, if that code was not run. */
+  readonly untimedTarget: string | undefined;
   pick(version: number, base?: number): void;
+  retarget(target?: string, baseTarget?: string): void;
   /** Lights up some statements everywhere, and scrolls every view but `source` to them. */
   select(links: number[], source?: CodeView): void;
   jump(links: number[], destination: PaneName): Promise<void>;

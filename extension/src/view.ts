@@ -8,18 +8,20 @@ import { Footer } from "./footer";
 import { Header } from "./header";
 import { type Layout, loadLayout, saveLayout } from "./layout";
 import { Pane, type PaneEvents } from "./pane";
-import type { Gutters, Host, PaneName, Source } from "./protocol";
+import type { Gutters, Host, PaneName, Source, View } from "./protocol";
 import type { Session } from "./session";
+import { TargetMenus } from "./targets";
 
 const NARROWEST_PANE = 120;
 
 export class ExplorerView implements Session, PaneEvents {
   version = -1;
-  base: number | undefined;
+  view: View = {};
   private readonly root: HTMLElement;
   private readonly layout: Layout;
   private readonly header = new Header(this);
   private readonly footer = new Footer(this, (gutters) => this.showCosts(gutters));
+  private readonly targets = new TargetMenus(this);
   private readonly panes: Pane[];
   private readonly watcher: IntersectionObserver;
   private isVisible = false;
@@ -45,6 +47,7 @@ export class ExplorerView implements Session, PaneEvents {
         "div",
         { class: "hnb-toolbar" },
         element("div", { class: "hnb-toggles", role: "group", "aria-label": "Panes" }, ...toggles),
+        this.targets.root,
         host.kernel && exportForm(host.kernel, this),
       ),
       element("div", { class: "hnb-panes" }, ...this.panes.map((pane) => pane.root)),
@@ -70,11 +73,17 @@ export class ExplorerView implements Session, PaneEvents {
     for (const pane of this.panes) pane.setOpen(false);
   }
 
+  get untimedTarget(): string | undefined {
+    const { versions, targets } = this.host.state();
+    return this.view.target ?? (versions[this.version]?.seconds === null ? targets[0] : undefined);
+  }
+
   pick(version: number, base?: number): void {
-    if (version !== this.version) this.links = this.gutters = undefined;
-    [this.version, this.base] = [version, base];
-    this.header.update();
-    this.arrange();
+    this.show(version, { ...this.view, base });
+  }
+
+  retarget(target?: string, baseTarget?: string): void {
+    this.show(this.version, { ...this.view, target, baseTarget });
   }
 
   select(links: number[], source?: CodeView): void {
@@ -136,7 +145,18 @@ export class ExplorerView implements Session, PaneEvents {
     const newest = Math.max(this.host.state().versions.length - 1, 0);
     const version = newest === this.newest ? this.version : newest;
     this.newest = newest;
-    this.pick(version, this.base);
+    this.show(version, this.view);
+  }
+
+  private show(version: number, view: View): void {
+    if (version !== this.version || view.target !== this.view.target) {
+      this.links = this.gutters = undefined;
+      if (view.target) this.countHints(0);
+    }
+    [this.version, this.view] = [version, view];
+    this.header.update();
+    this.targets.update();
+    this.arrange();
   }
 
   private arrange(): void {
@@ -154,11 +174,13 @@ export class ExplorerView implements Session, PaneEvents {
     this.gutters = gutters;
     for (const { code, name } of this.panes) code?.showCosts(gutters.columns, gutters.marks[name]);
     if (!this.links) this.select(gutters.hottest);
-    const hints = this.pane("hints")?.toggle;
-    if (hints && gutters.hints !== undefined) {
-      const count = element("b", { class: "hnb-count" }, String(gutters.hints));
-      fill(hints, PANES.hints.title, gutters.hints > 0 && count);
-    }
+    if (gutters.hints !== undefined) this.countHints(gutters.hints);
+  }
+
+  private countHints(count: number): void {
+    const toggle = this.pane("hints")?.toggle;
+    const badge = element("b", { class: "hnb-count" }, String(count));
+    if (toggle) fill(toggle, PANES.hints.title, count > 0 && badge);
   }
 
   private pane(name: PaneName): Pane | undefined {

@@ -1,50 +1,71 @@
 """LLVM's output as lines for people, each with the number of its statement."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-_LOCATION = re.compile(r"\s*\.loc\s+\d+\s+(\d+)")
-_SECTION = re.compile(r"\s*\.(text|data|bss|section\s+(\S+))")
-_DATA = re.compile(r"\s*\.(byte|short|hword|word|long|xword|quad|zero|asci[iz])\b")
-_UNUSED_LABEL = re.compile(r"\.?L(tmp|func_|line_|set)")
-_LOCAL = re.compile(r"(?<![\w.])\.?L(?=BB|CPI|text|spare)")
-# Zeroes a vector register, or copies another into it.
+# LLVM spells these differently for ELF, Mach-O, COFF and WebAssembly, and for each architecture.
+_LOCATION = re.compile(r"\.loc\s+\d+\s+(\d+)")
+_SECTION = re.compile(r"\.(?:section\s+\"?)?(\S*)")
+_SECTION_DIRECTIVES = (".section", ".text", ".data", ".bss")
+_CODE_SECTIONS = ("text", ".text", "__TEXT,__text")
+_UNSHOWN_SECTIONS = (".debug", "__DWARF", ".custom_section", ".note", ".drectve", ".xdata")
+_DATA = re.compile(r"\.(byte|short|half|[hx]?word|long|quad|int\d+|zero|space|skip|asci[iz])\b")
+_UNUSED_LABEL = re.compile(r"\.?L(tmp|func_|line_|set|loh)")
+_LOCAL = re.compile(r"(?<![\w.])\.?[Ll]_?(?=BB|CPI|JTI|PC\d|pcrel_|text\d|spare)")
+_MACH_O_UNIT = re.compile(r"(?<![\w.])_(?=(nest(_\d+)?|pipeline)\b)")
+# Zeroes a register, sets it to a constant, or copies another into it.
 _SETS_REGISTER = re.compile(
-    r" +(v?(xorp[sd]|pxor[dq]?|movap[sd]|movdqa\d*)( +[xyz]mm\d+,?)+|movi? +v\d+\.\w+, [v#].*)$"
+    r"""\ +(
+        v?(xorp[sd]|pxor[dq]?|movap[sd]|movdqa\d*)(\ +[xyz]mm\d+,?)+  # x86
+        | movi?(\.\w+)?\ +v\d+(\.\w+)?,\ [v\#].*                     # AArch64
+        | v(mov\.[if]\d+|orr)\ +[qd]\d+,\ [qd\#].*                    # ARM
+        | (vmv(\.v\.[iv]|\dr\.v)|fmv\.[\w.]+)\ .*                     # RISC-V
+        | (v128|f32|f64)\.const\ .*                                   # WebAssembly
+    )$""",
+    re.VERBOSE,
 )
 _DEBUG_REFERENCE = re.compile(r",? !dbg !(\d+)")
 _DEBUG_LINE = re.compile(r"^!(\d+) = !DILocation\(line: (\d+)", re.MULTILINE)
 
-Numbered = list[tuple[str, int]]
+Numbered = Sequence[tuple[str, int]]
 """Lines, each with its statement's number or zero."""
 
 
+@lru_cache(maxsize=256)  # most units are the same after an edit
 def assembly_lines(assembly: str, prefix: str) -> Numbered:
     """The instructions and then the constants, without directives. Local labels get a prefix."""
-    code: Numbered = []
-    data: Numbered = []
-    statement, is_code = 0, True
+    code: list[tuple[str, int]] = []
+    data: list[tuple[str, int]] = []
+    statement, section = 0, code
+    if ".subsections_via_symbols" in assembly:
+        assembly = _MACH_O_UNIT.sub("", assembly)
     for line in assembly.splitlines():
         text = line.strip()
-        if not text or text.startswith(("#", "//", ";")) or _UNUSED_LABEL.match(text):
+        if not text or text.startswith(("#", "//", ";", "@", '"@')):
             continue
-        if text.startswith(".") and not text.endswith(":") and not _DATA.match(text):
-            if location := _LOCATION.match(text):
-                # Spills and merged code have line 0, and go with what came before.
-                statement = int(location[1]) or statement
-            elif section := _SECTION.match(text):
-                is_code = "text" in section[1]
-            continue
-        if "L" in text:
-            text = _LOCAL.sub(f".{prefix}_", text)
-        mnemonic, _, rest = text.partition("\t")
         if text.endswith(":"):
-            (code if is_code else data).append((text, 0))
-        elif is_code:
-            code.append((f"  {mnemonic:<11} {rest}".rstrip(), statement))
-        else:
-            data.append((f"  {mnemonic} {rest}", 0))
-    return code + data
+            if not _UNUSED_LABEL.match(text):
+                section.append((_with_prefix(text, prefix), 0))
+        elif not text.startswith("."):
+            if " = " not in text:
+                mnemonic, _, rest = _with_prefix(text, prefix).partition("\t")
+                section.append((f"  {mnemonic.rstrip():<11} {rest}".rstrip(), statement))
+        elif location := _LOCATION.match(text):
+            # Spills and merged code have line 0, and go with what came before.
+            statement = int(location[1]) or statement
+        elif _DATA.match(text):
+            spelt = text if text.startswith(".asci") else _with_prefix(text, prefix)
+            section.append(("  " + spelt.replace("\t", " ", 1), 0))
+        elif text.startswith(_SECTION_DIRECTIVES) and (found := _SECTION.match(text)):
+            is_shown = not found[1].startswith(_UNSHOWN_SECTIONS)
+            section = code if found[1].startswith(_CODE_SECTIONS) else data if is_shown else []
+    return (*code, *data)
+
+
+def _with_prefix(text: str, prefix: str) -> str:
+    has_label = "L" in text or " l" in text or text.startswith("l")
+    return _LOCAL.sub(lambda _: f".{prefix}_", text) if has_label else text
 
 
 def link_initial_values(lines: Numbered, stores: Iterable[int]) -> Numbered:

@@ -23,7 +23,7 @@ from halide_nb.language.snapshot import bound_values, identity_of, snapshot
 from halide_nb.program.algorithm import Algorithm, Data
 from halide_nb.program.naming import Names
 from halide_nb.program.schedule import Schedule
-from halide_nb.target import Target, get_jit_target_from_environment, require_jit_support
+from halide_nb.target import Target, get_jit_target_from_environment, require_codegen_support
 
 Explorable: TypeAlias = Func | Pipeline | GeneratorLike
 
@@ -58,7 +58,7 @@ def bind(
         wanted = "a Func, a Pipeline, a Generator or the path of one"
         raise HalideError(f"explore takes {wanted}, not {describe(pipeline)}.")
     target = target or get_jit_target_from_environment()
-    require_jit_support(target)
+    require_codegen_support(target)
     written, schedule = snapshot(pipeline, target, arguments, as_written=True)
     images, params = _values(written, inputs)
     regions = _regions(written, size)

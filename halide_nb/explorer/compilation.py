@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from halide_nb.explorer.cell import FILE
 from halide_nb.ir.origin import Listing, StatementId, Variable
-from halide_nb.target import TargetArch
+from halide_nb.target import Target
 
 if TYPE_CHECKING:
     from halide_nb.runtime.compiler import CompiledPipeline
@@ -47,7 +47,7 @@ class LinkedText:
 class Compilation:
     listings: Mapping[ListingName, LinkedText]
     directives: Mapping[StatementId, int]  # the line of the schedule's cell that caused each
-    architecture: TargetArch
+    target: Target
 
     @classmethod
     def of(cls, compiled: "CompiledPipeline") -> "Compilation":
@@ -58,4 +58,4 @@ class Compilation:
                 # A loop that lowering removes, such as a vectorized one, still has its directive.
                 statement = statements[index] = line.statement or (_NO_UNIT, index)
                 directives[statement] = source.line
-        return cls(listings, directives, compiled.target.arch)
+        return cls(listings, directives, compiled.target)

@@ -1,4 +1,4 @@
-"""What changed between two versions."""
+"""What changed between two versions, or between two targets."""
 
 import difflib
 import re
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from halide_nb.cost.quantities import format_seconds
 from halide_nb.explorer.compilation import ListingName
 from halide_nb.explorer.timing import Comparison
 from halide_nb.explorer.version import Version
+from halide_nb.target import TargetArch
 
 Part = ListingName | Literal["schedule"]
 PART_TITLES: dict[Part, str] = {
@@ -22,14 +22,18 @@ PART_TITLES: dict[Part, str] = {
 
 # Any edit renumbers temporaries, labels, registers and stack slots, so that is not a change.
 _TEMPORARIES = re.compile(r"(?<=\b[tvc])\d+\b")
-_RENUMBERED = re.compile(
-    r"""
-    (?<=BB|PI)\d+_\d+                                            # blocks and constants
-    | (?<=[xyz]mm)\d+ | (?<=\[rsp)[^]]* | \b[re](?:[a-d]x|[sd]i|bp)\b  # x86
-    | \br\d+[dwb]?\b | (?<=\b[kvqdshxw])\d+\b                    # x86 and AArch64
-    """,
-    re.VERBOSE,
-)
+_LABELS = r"(?<=BB|PI)\d+_\d+"
+_RENUMBERED = {
+    TargetArch.X86: re.compile(
+        rf"{_LABELS}|(?<=[xyz]mm)\d+|(?<=\[rsp)[^]]*|\b[re](?:[a-d]x|[sd]i|bp|\d+[dwb]?)\b"
+        r"|(?<=\bk)\d"
+    ),
+    TargetArch.ARM: re.compile(
+        rf"{_LABELS}|(?<=PC)\d+_\d+|(?<=\b[rvqdshxwzp])\d+\b|(?<=\[sp)[^]]*"
+    ),
+    TargetArch.RISCV: re.compile(rf"{_LABELS}|(?<=_hi)\d+|\bf?[astv]\d+\b|-?\d+(?=\(sp\))"),
+    TargetArch.WebAssembly: re.compile(rf"{_LABELS}|(?<=local\.[gst]e[te]) +\d+"),
+}
 
 
 class Change(NamedTuple):
@@ -48,9 +52,22 @@ class Diff:
     new: Version
 
     @property
-    def speedup(self) -> float:
-        """The old time over the new one."""
-        return self.old.seconds / self.new.seconds
+    def speedup(self) -> float | None:
+        """The old time over the new one, or None unless both were timed."""
+        return self._comparison.speedup if self._comparison else None
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """What tells the two apart: their numbers, their targets, or both."""
+        old, new = self.old, self.new
+        if old.target == new.target:
+            return f"version {old.number}", f"version {new.number}"
+        return f"version {old.number} for {old.target}", f"version {new.number} for {new.target}"
+
+    @property
+    def _comparison(self) -> Comparison | None:
+        old, new = self.old.timing, self.new.timing
+        return Comparison(old, new) if old and new else None
 
     @cached_property
     def schedule(self) -> str:
@@ -76,7 +93,8 @@ class Diff:
         """The lines of one part's diff."""
         old, new = _lines(self.old, part), _lines(self.new, part)
         if part == "assembly":
-            return _changes(old, new, lambda line: _RENUMBERED.sub("", line))
+            numbers = _RENUMBERED[self.new.target.arch]
+            return _changes(old, new, lambda line: numbers.sub("", line))
         if part == "schedule":
             return _changes(old, new, str.rstrip)
         return _changes(old, new, lambda line: _TEMPORARIES.sub("", line.strip()))
@@ -85,13 +103,12 @@ class Diff:
         return "".join(f"{mark}{text}\n" for mark, text, _ in self.changes(part))
 
     def __repr__(self) -> str:
-        old, new = self.old, self.new
-        return (
-            f"--- version {old.number}: {format_seconds(old.seconds)}\n"
-            f"+++ version {new.number}: {format_seconds(new.seconds)}, "
-            f"{Comparison(old.timing, new.timing)}\n"
-            f"Schedule\n{self.schedule}Conceptual Stmt\n{self.conceptual_stmt}"
-        )
+        old, new = self.labels
+        verdict = f", {self._comparison}" if self._comparison else ""
+        heading = f"--- {old}: {self.old.time}\n+++ {new}: {self.new.time}{verdict}\n"
+        if self.old.target != self.new.target:
+            return f"{heading}Assembly\n{self.assembly}"
+        return f"{heading}Schedule\n{self.schedule}Conceptual Stmt\n{self.conceptual_stmt}"
 
     def _repr_markdown_(self) -> str:
         text = repr(self)

@@ -56,6 +56,7 @@ def _marked(text: str, error: HalideError) -> Json:
 
 def sweep(explorer: "Explorer", text: str, indices: list[int], cancel: threading.Event) -> None:
     """Sweep one or two of the text's sliders."""
+    explorer.history[-1].require_timed()
     controls = [find_controls(text)[index] for index in indices]
     factors: dict[str, tuple[int, ...]] = {}
     for control in controls:

@@ -23,6 +23,7 @@ from halide_nb.explorer.bench import Bench, Session
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.checking import Reference
 from halide_nb.explorer.difference import Diff
+from halide_nb.explorer.page import page
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.sweep import Sweep
@@ -64,7 +65,8 @@ def explore(
     changed. `inputs` has arrays, Buffers and numbers, keyed by parameter or by name; a parameter
     that is left out keeps the value that it was set to. `size` is in Halide's order, as for
     `realize`, with one size for all outputs or one for each; it defaults to their estimates. A
-    schedule is stopped after `time_limit` seconds.
+    schedule is stopped after `time_limit` seconds. With a `target` that this machine cannot run,
+    versions are compiled and shown, but not timed.
 
     `generator` names one of a file's Generators, or an alias, and `generator_params` sets its
     options. A Generator's scalar input that is left out takes its estimate.
@@ -98,6 +100,7 @@ class Explorer:
         """Called after each change, perhaps from another thread."""
         self.gallery = Gallery(problem)
         self.bench = Bench(problem, time_limit)
+        self._can_run = problem.target.can_run_here()
 
     @cached_property
     def _reference(self) -> Reference:
@@ -116,6 +119,7 @@ class Explorer:
     @property
     def output(self) -> NDArray[Any] | tuple[NDArray[Any], ...]:
         """What the newest version computed, in NumPy's order: one array, or a tuple of them."""
+        self.history[-1].require_timed()
         arrays = tuple(data.array.T for data in self.gallery.outputs)
         return arrays if len(arrays) > 1 else arrays[0]
 
@@ -135,13 +139,14 @@ class Explorer:
         try:
             with self.bench.session(cancel) as session:
                 build = session.call("compile", cell)
-                first_run = session.call("run", cell)
+                first_run = session.call("run", cell) if self._can_run else None
                 version = Version(len(self.history), cell, build, self.bench, first_run)
                 self.history.append(version)
                 self.error = ""
                 if cancel:
                     self.notify()
-                self._settle(version, session)
+                if first_run:
+                    self._settle(version, session)
         except (HalideError, InternalError) as error:
             self.error = f"{type(error).__name__}: {error}"
             raise
@@ -159,12 +164,12 @@ class Explorer:
             outputs = replace(session, cancel=None).call("outputs", version.cell)
             self.gallery.show(version.number, outputs)
             version.timing = session.call("time", version.cell)
-            if previous and _is_worth_a_race(previous.seconds, version.seconds):
+            if previous and _is_worth_a_race(previous, version):
                 raced = version.comparison = session.call("race", previous.cell, version.cell)
                 version.timing = raced.new
         finally:
             if previous and not version.comparison:
-                version.comparison = Comparison(previous.timing, version.timing)
+                version.comparison = Comparison(previous.require_timed(), version.require_timed())
             version.is_settled = True
             if outputs:
                 self._reference.check(outputs, partial(self._checked, version))
@@ -186,10 +191,20 @@ class Explorer:
         """What changed between two versions, by default the last two."""
         return Diff(self.version(old), self.version(new))
 
+    def diff_targets(self, old: Target | str, new: Target | str, version: VersionKey = -1) -> Diff:
+        """How one version's code differs between two targets. Nothing is timed for this.
+
+        print(ex.diff_targets("x86-64-linux-avx2", "arm-64-linux").assembly)
+        """
+        chosen = self.version(version)
+        return Diff(chosen.for_target(old), chosen.for_target(new))
+
     def compare(self, old: VersionKey = -2, new: VersionKey = -1) -> Comparison:
         """Time two versions afresh, in alternating runs. By default they are the last two."""
-        cells = self.version(old).cell, self.version(new).cell
-        comparison: Comparison = self.bench.ask("race", *cells)
+        versions = self.version(old), self.version(new)
+        for version in versions:
+            version.require_timed()
+        comparison: Comparison = self.bench.ask("race", *(version.cell for version in versions))
         return comparison
 
     def sweep(self, text: str, /, **factors: Iterable[int]) -> Sweep:
@@ -200,6 +215,7 @@ class Explorer:
 
         In a notebook, the widget shows the progress and a plot.
         """
+        self.history[-1].require_timed()
         sweep = Sweep({name: list(map(operator.index, it)) for name, it in factors.items()})
         self.last_sweep, names, body = sweep, ", ".join(factors), textwrap.dedent(text).strip()
         if "IPython" in sys.modules:
@@ -247,8 +263,6 @@ class Explorer:
 
     def save_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the history as one page that needs no kernel and no network, once it is checked."""
-        from halide_nb.explorer.page import page  # Pygments is slow to load
-
         wait(version.checking for version in self.history)
         path = Path(path).expanduser()
         write_atomically(path, page(self))
@@ -256,11 +270,14 @@ class Explorer:
 
     def close(self) -> None:
         """Stop the reference evaluator if it is still at work, leaving the versions unchecked."""
-        self._reference.cancel()
+        if self._can_run:
+            self._reference.cancel()
 
     def describe(self, version: Version) -> str:
         """One line about a version's time, and how it compares with the one before."""
-        text = f"{self.name}, version {version.number}: {format_seconds(version.seconds)}"
+        text = f"{self.name}, version {version.number}: {version.time}"
+        if version.timing is None:
+            text += f", compiled for {version.target}"
         if comparison := version.comparison:
             text += f", {comparison} (was {format_seconds(comparison.old.best)})"
         return text
@@ -288,5 +305,6 @@ class Explorer:
             observer()
 
 
-def _is_worth_a_race(*seconds: float) -> bool:
+def _is_worth_a_race(*versions: Version) -> bool:
+    seconds = [version.require_timed().best for version in versions]
     return max(seconds) < min(_CLOSE_RATIO * min(seconds), _QUICK_SECONDS)

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from halide_nb.explorer.mnemonics import arm, x86
-from halide_nb.target import TargetArch
+from halide_nb.explorer.mnemonics import aarch64, arm, riscv, wasm, x86
+from halide_nb.target import Target, TargetArch
 
+_TABLES = {
+    (TargetArch.X86, 64): x86,
+    (TargetArch.ARM, 64): aarch64,
+    (TargetArch.ARM, 32): arm,
+    (TargetArch.RISCV, 64): riscv,
+    (TargetArch.WebAssembly, 32): wasm,
+}
 _PLACEHOLDER = re.compile(r"<(\w+)>")
 
 
@@ -17,11 +24,14 @@ class _Rule(NamedTuple):
     template: str
 
 
+def describe(instruction: str, target: Target) -> str | None:
+    """For a mnemonic or a whole line, which for x86 is in Intel syntax. None if it is unknown."""
+    return _meaning(next(iter(instruction.split()), ""), target.arch, target.bits)
+
+
 @lru_cache(maxsize=4096)
-def describe(instruction: str, arch: TargetArch) -> str | None:
-    """For a mnemonic or a whole line: x86 in Intel syntax, or AArch64. None if it is unknown."""
-    mnemonic = next(iter(instruction.split()), "")
-    for pattern, parts, template in _rules(arch):
+def _meaning(mnemonic: str, arch: TargetArch, bits: int) -> str | None:
+    for pattern, parts, template in _rules(arch, bits):
         if match := pattern.fullmatch(mnemonic):
             words = [part[found] for part, found in zip(parts, match.groups(), strict=True)]
             text = " ".join(template.format(*words).split()).replace(" ,", ",")
@@ -30,16 +40,16 @@ def describe(instruction: str, arch: TargetArch) -> str | None:
 
 
 @lru_cache
-def _rules(arch: TargetArch) -> list[_Rule]:
+def _rules(arch: TargetArch, bits: int) -> list[_Rule]:
     """In a rule's pattern, `<name>` is any key of that part, and its value fills the template."""
-    if arch not in (TargetArch.X86, TargetArch.ARM):
+    if (table := _TABLES.get((arch, bits))) is None:
         return []
-    parts, rules = (x86.PARTS, x86.RULES) if arch is TargetArch.X86 else (arm.PARTS, arm.RULES)
+    choices = {name: f"({'|'.join(map(re.escape, part))})" for name, part in table.PARTS.items()}
     return [
         _Rule(
-            re.compile(_PLACEHOLDER.sub(lambda name: f"({'|'.join(parts[name[1]])})", pattern)),
-            [parts[name] for name in _PLACEHOLDER.findall(pattern)],
+            re.compile(_PLACEHOLDER.sub(lambda name: choices[name[1]], pattern)),
+            [table.PARTS[name] for name in _PLACEHOLDER.findall(pattern)],
             template,
         )
-        for pattern, template in rules.items()
+        for pattern, template in table.RULES.items()
     ]

@@ -5,7 +5,7 @@ import gzip
 import html
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -21,6 +21,7 @@ BUNDLE = Path(__file__).with_name("static") / "explorer.js"
 STYLES = BUNDLE.with_suffix(".css")
 
 _OF_EVERY_VERSION = ("schedule", *get_args(ListingName), "changes", "predicted", "hints")
+_OF_OTHER_TARGETS = ("schedule", *get_args(ListingName), "changes")
 _OF_THE_NEWEST = ("measured", "profile", "traversal")  # each takes a while to make
 
 _PAGE = """\
@@ -73,7 +74,7 @@ def conceptual_stmt_html(compiled: "CompiledPipeline", title: str) -> str:
 
 def _listings_page(compiled: "CompiledPipeline", title: str, first: ListingName) -> str:
     compilation = Compilation.of(compiled)
-    state = {"title": title, "subtitle": str(compiled.target), "versions": []}
+    state = {"title": title, "subtitle": str(compiled.target), "versions": [], "targets": []}
     return _document(
         state | {"kind": first, "open": [first, "assembly"]},
         {
@@ -84,14 +85,18 @@ def _listings_page(compiled: "CompiledPipeline", title: str, first: ListingName)
 
 
 def _contents(explorer: "Explorer") -> Iterator[tuple[str, str]]:
-    pictures = panes.to_json({"pictures": explorer.gallery.thumbnails()})
+    if explorer.gallery.outputs:
+        pictures = panes.to_json({"pictures": explorer.gallery.thumbnails()})
+        yield from ((f"{version.number}/output", pictures) for version in explorer.history)
     for version in explorer.history:
-        yield f"{version.number}/output", pictures
         is_newest = version is explorer.history[-1]
         for name in _OF_EVERY_VERSION + _OF_THE_NEWEST * is_newest:
             # What cannot be worked out, such as a profile off Linux, is left out, and it says so.
             with suppress(HalideError):
                 yield f"{version.number}/{name}", panes.contents(explorer, version, name)
+        for target, other in list(version.by_target.items())[1:]:
+            for name in _OF_OTHER_TARGETS:
+                yield f"{version.number}/{name}/{target}", panes.contents(explorer, other, name)
 
 
 def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
@@ -105,14 +110,14 @@ def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
     return _PAGE.format(
         title=html.escape(state["title"]),
         styles=STYLES.read_text("utf-8"),
-        bundle=_packed_bundle(BUNDLE.read_bytes()),
+        bundle=_packed_bundle(),
         data=_packed(panes.to_json(saved).encode(), level=1),
     )
 
 
-@lru_cache(maxsize=1)
-def _packed_bundle(bundle: bytes) -> str:
-    return _packed(bundle, level=6)
+@cache
+def _packed_bundle() -> str:
+    return _packed(BUNDLE.read_bytes(), level=6)
 
 
 def _packed(data: bytes, level: int) -> str:

@@ -24,20 +24,28 @@ _CHECK_LABELS = {"passed": "output checked", "failed": "wrong output", "unchecke
 
 
 def state(explorer: "Explorer", versions: Sequence[Version]) -> Json:
-    """What the header and the history show."""
+    """What the header, the history and the target menu show."""
     extents = [str(extent) for _, extent in explorer.problem.regions[0]]
+    seen = (str(target) for version in versions for target in list(version.by_target))
     return {
         "title": explorer.name,
         "subtitle": " \N{MULTIPLICATION SIGN} ".join(extents) or "scalar",
         "versions": list(map(_summary, versions)),
+        "targets": list(dict.fromkeys(seen)),
     }
 
 
 def contents(explorer: "Explorer", version: Version, name: str, base: Version | None = None) -> str:
-    """One pane of one version. It is JSON already, which spares ipywidgets a slow walk over it."""
-    base = base or explorer.history[max(version.number - 1, 0)]
+    """One pane of one version. It is JSON already, which spares ipywidgets a slow walk over it.
+
+    It is compared with `base`. By default that is the version before, or else itself in the history
+    if it is for another target.
+    """
+    is_in_history = version is explorer.history[version.number]
+    base = base or explorer.history[max(version.number - is_in_history, 0)]
     match name:
         case "output":
+            explorer.history[-1].require_timed()
             return to_json({"pictures": explorer.gallery.pictures()})
         case "changes":
             return to_json(listings.changes(explorer.diff(base, version)))
@@ -49,7 +57,7 @@ def contents(explorer: "Explorer", version: Version, name: str, base: Version | 
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"), check_circular=False)
 
 
 def _listing(name: ListingName, version: Version) -> Json:
@@ -57,8 +65,7 @@ def _listing(name: ListingName, version: Version) -> Json:
 
 
 def _llvm_ir(version: Version) -> Json:
-    lines = listings.low_level(version.build.compilation, version.linked_llvm_ir, "llvm_ir")
-    return {"lines": lines}
+    return listings.low_level(version.build.compilation, version.linked_llvm_ir, "llvm_ir")
 
 
 def _profile(version: Version) -> Json:
@@ -106,9 +113,9 @@ def _summary(version: Version) -> Json:
         "name": version.name,
         "isSettled": version.is_settled,
         "seconds": version.seconds,
-        "median": version.timing.median,
-        "time": format_seconds(version.seconds),
-        "timing": str(version.timing),
+        "median": version.timing and version.timing.median,
+        "time": version.time,
+        "timing": str(version.timing or version.time),
         "compilation": f"compiled in {format_seconds(version.build.seconds)}",
         "comparison": version.comparison and _comparison(version.comparison),
         "check": check,

@@ -1,15 +1,18 @@
 """One schedule that has been compiled, checked and timed."""
 
+import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, cast
 
 from halide_nb.cost.quantities import format_seconds
+from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.timing import Comparison, Timing
 from halide_nb.ir.origin import StatementId
+from halide_nb.target import Target, TargetFeature
 
 if TYPE_CHECKING:
     from halide_nb.cost.hints import Hint
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from halide_nb.cost.roofline import Roofline
     from halide_nb.cost.traversal import Traversal
     from halide_nb.explorer.bench import Bench
+
+_retargeting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,14 +58,15 @@ class Check:
 
 @dataclass(eq=False, repr=False)
 class Version:
-    """A schedule, the code that it compiled to, and how long that code takes."""
+    """A schedule, the code that it compiled to, and how long that code takes if it was run."""
 
     number: int
     """Its index in the explorer's history."""
     cell: Cell
     build: Build
     bench: "Bench"
-    timing: Timing
+    timing: Timing | None
+    """None if the code is for another target, and so was not run."""
     comparison: Comparison | None = None
     """With the version before it."""
     name: str = ""
@@ -68,6 +74,48 @@ class Version:
     is_settled: bool = False
     """False while the widget shows a first timing, and the benchmark is yet to finish."""
     checking: Future[Check] = field(default_factory=Future)
+    by_target: "dict[Target, Version]" = field(init=False)
+    """This schedule as compiled for each target so far, its own first. They all share this."""
+
+    def __post_init__(self) -> None:
+        self.by_target = {_apart_from_jit(self.target): self}
+        if self.timing is None:
+            self.is_settled = True
+            self.checking.set_result(Check("unchecked", self.why_untimed))
+
+    @property
+    def target(self) -> Target:
+        """What it was compiled for."""
+        return Target(self.build.compilation.target)
+
+    def for_target(self, target: Target | str) -> "Version":
+        """The same text compiled for another target, to read. It is neither run nor timed.
+
+        print(version.for_target("arm-64-linux").assembly)
+        """
+        key = _apart_from_jit(Target(target))
+        with _retargeting:  # a widget's panes all ask at once
+            if key not in self.by_target:
+                build = self.bench.ask("compile", self.cell, key)
+                other = Version(self.number, self.cell, build, self.bench, timing=None)
+                self.by_target[key], other.by_target = other, self.by_target
+        return self.by_target[key]
+
+    @property
+    def why_untimed(self) -> str:
+        """A sentence for a version that was not run, and nothing for one that was."""
+        if self.timing:
+            return ""
+        return (
+            f"The code for {self.target} was compiled but not run, so it was not timed or checked,"
+            " and no cost is predicted for it."
+        )
+
+    def require_timed(self) -> Timing:
+        """Its timing, for what has no meaning without one."""
+        if self.timing is None:
+            raise HalideError(self.why_untimed)
+        return self.timing
 
     @property
     def schedule(self) -> str:
@@ -75,9 +123,14 @@ class Version:
         return self.cell.text
 
     @property
-    def seconds(self) -> float:
-        """The time of the fastest of several runs."""
-        return self.timing.best
+    def seconds(self) -> float | None:
+        """The time of the fastest of several runs, or None if it was not run."""
+        return self.timing.best if self.timing else None
+
+    @property
+    def time(self) -> str:
+        """`seconds` for people."""
+        return format_seconds(self.timing.best) if self.timing else "not timed"
 
     @property
     def conceptual_stmt(self) -> str:
@@ -91,7 +144,7 @@ class Version:
 
     @property
     def assembly(self) -> str:
-        """The instructions that were timed."""
+        """The instructions, exactly as they ran if they were timed."""
         return str(self.build.compilation.listings["assembly"])
 
     @property
@@ -110,9 +163,9 @@ class Version:
         return self.checking.result()
 
     @property
-    def predicted_seconds(self) -> float:
-        """The cost model's estimate of `seconds`."""
-        return self.forecast.seconds
+    def predicted_seconds(self) -> float | None:
+        """The cost model's estimate of `seconds`. It knows only this machine, so it may be None."""
+        return self.forecast.seconds if self.timing else None
 
     @property
     def hints(self) -> "tuple[Hint, ...]":
@@ -124,28 +177,38 @@ class Version:
     @cached_property
     def profile(self) -> "Profile":
         """Where the time goes, found by sampling the code that was timed. Print it for a table."""
-        return cast("Profile", self.bench.ask("profile", self.cell, self.seconds))
+        return cast("Profile", self._ask_of_run("profile", self.seconds))
 
     @cached_property
     def roofline(self) -> "Roofline":
         """How near it comes to this machine's limits of arithmetic and of memory."""
-        return cast("Roofline", self.bench.ask("roofline", self.cell, self.seconds))
+        return cast("Roofline", self._ask_of_run("roofline", self.seconds))
 
     @cached_property
     def traversal(self) -> "Traversal":
         """The order in which a small region is computed, stored and reused."""
-        return cast("Traversal", self.bench.ask("traversal", self.cell))
+        return cast("Traversal", self._ask_of_run("traversal"))
 
     @cached_property
     def forecast(self) -> Forecast:
         """The predicted cost of each statement."""
-        return cast("Forecast", self.bench.ask("predict", self.cell))
+        return cast("Forecast", self._ask_of_run("predict"))
 
     @cached_property
     def linked_llvm_ir(self) -> LinkedText:
-        return cast("LinkedText", self.bench.ask("llvm_ir", self.cell))
+        return cast("LinkedText", self.bench.ask("llvm_ir", self.cell, self.target))
+
+    def _ask_of_run(self, method: str, *arguments: object) -> object:
+        self.require_timed()
+        return self.bench.ask(method, self.cell, *arguments)
 
     def __repr__(self) -> str:
-        check = f"check {self.check.state}" if self.checking.done() else "check pending"
         name = f" {self.name!r}" if self.name else ""
-        return f"<Version {self.number}{name}: {format_seconds(self.seconds)}, {check}>"
+        if self.timing is None:
+            return f"<Version {self.number}{name} for {self.target}: {self.time}>"
+        check = f"check {self.check.state}" if self.checking.done() else "check pending"
+        return f"<Version {self.number}{name}: {self.time}, {check}>"
+
+
+def _apart_from_jit(target: Target) -> Target:
+    return target.without_feature(TargetFeature.JIT)

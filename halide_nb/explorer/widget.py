@@ -10,11 +10,15 @@ import anywidget
 import traitlets
 from IPython.core.interactiveshell import InteractiveShell
 
+from halide_nb.errors import HalideError
 from halide_nb.explorer import editing, panes
 from halide_nb.explorer.page import BUNDLE, STYLES
+from halide_nb.generator.export import SUFFIXES
+from halide_nb.target import Target, TargetFeature, require_codegen_support
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
+    from halide_nb.explorer.version import Version
 
 Kind = Literal["explorer", "cell", "sweep"]
 _OPEN_AT_FIRST: dict[Kind, list[str]] = {
@@ -25,6 +29,11 @@ _OPEN_AT_FIRST: dict[Kind, list[str]] = {
 # These need no worker, so they go with a new version: a busy kernel delays none of them.
 _SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly"})
 _SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
+_TYPICAL_TARGETS = [
+    *("x86-64-linux-sse41", "x86-64-linux-avx2", "x86-64-linux-avx512_skylake"),
+    *("arm-64-linux", "arm-64-osx-arm_dot_prod-arm_fp16", "arm-32-linux"),
+    *("riscv-64-linux-rvv-vector_bits_256", "wasm-32-wasmrt-wasm_simd128"),
+]
 
 
 class ExplorerWidget(anywidget.AnyWidget):
@@ -75,6 +84,8 @@ class ExplorerWidget(anywidget.AnyWidget):
             "open": _OPEN_AT_FIRST[self._kind],
             "error": self._error,
             "variable": self._variable,
+            "typicalTargets": _TYPICAL_TARGETS,
+            "exports": SUFFIXES,
             "sweep": sweep and panes.sweep(sweep),
         }
 
@@ -113,9 +124,11 @@ class ExplorerWidget(anywidget.AnyWidget):
     def _answer(self, request: dict[str, Any]) -> object:
         explorer = self._explorer
         match request:
-            case {"kind": "pane", "version": number, "name": name, "base": base}:
-                other = None if base is None else explorer.version(base)
-                return panes.contents(explorer, explorer.version(number), name, other)
+            case {"kind": "pane", "version": number, "name": name, "view": view}:
+                return self._pane(explorer.version(number), name, view)
+            case {"kind": "target", "text": text}:
+                require_codegen_support(target := Target(text))
+                return str(target.without_feature(TargetFeature.JIT))
             case {"kind": "edit", "text": text, "open": names, "cancel": cancel}:
                 self._is_live, self._to_send_ahead = True, names
                 return editing.edit(explorer, text, cancel)
@@ -130,11 +143,28 @@ class ExplorerWidget(anywidget.AnyWidget):
                 explorer.version(number).name = name
                 explorer.notify()
             case {"kind": "export", "version": number, "path": path, "replace": replace}:
-                if Path(path).expanduser().exists() and not replace:
-                    return {"outcome": "exists", "message": f"{path} exists."}
-                explorer.export(path, number)
-                return {"outcome": "written", "message": f"Wrote version {number} to {path}."}
+                return self._export(number, path, replace)
         return None
+
+    def _pane(self, version: "Version", name: str, view: dict[str, Any]) -> str:
+        base = self._explorer.version(view["base"]) if "base" in view else None
+        if "target" in view:
+            try:
+                version = version.for_target(view["target"])
+            except HalideError:
+                if name != "schedule":  # the editor must stay, to mend the fault in
+                    raise
+            is_against_another = name == "changes" and "baseTarget" in view
+            base = version.for_target(view["baseTarget"]) if is_against_another else None
+        return panes.contents(self._explorer, version, name, base)
+
+    def _export(self, number: int, path: str, replace: bool) -> dict[str, str]:
+        if Path(path).expanduser().exists() and not replace:
+            is_source = self._explorer.is_source(path)
+            state = "is the file that this pipeline came from" if is_source else "exists"
+            return {"outcome": "exists", "message": f"{path} {state}."}
+        self._explorer.export(path, number, replace_source=replace)
+        return {"outcome": "written", "message": f"Wrote version {number} to {path}."}
 
 
 def _variable_of(explorer: "Explorer") -> str:

@@ -10,6 +10,7 @@ import warnings
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 from halide_nb.cost.hints import Script, find_hints
 from halide_nb.cost.machine import host_machine
@@ -26,27 +27,32 @@ from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.problem import Outputs, Problem
 from halide_nb.explorer.timing import Comparison, Timing, benchmark, race, time_once
 from halide_nb.explorer.version import Build, Forecast
-from halide_nb.language.late_values import settle_schedule
+from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.program import transport
 from halide_nb.program.reference import evaluate
 from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.compiler import CompiledPipeline, compile_pipeline
+from halide_nb.target import Target
 
 _KEPT_PIPELINES = 8
 
 
-@dataclass
-class _Runnable:
+class _Code(NamedTuple):
     schedule: Schedule
     written: Schedule  # as it is exported
     compiled: CompiledPipeline
+
+
+@dataclass
+class _Runnable:
+    code: _Code
     values: tuple[object, ...]
     outputs: Outputs
     samples: list[float] = field(default_factory=list)
 
     def __call__(self) -> None:
-        self.compiled.function(*self.values)
+        self.code.compiled.function(*self.values)
 
 
 class Worker:
@@ -60,15 +66,19 @@ class Worker:
         self._problem, self._arguments, self._kept = problem, Arguments(problem), {}
         host_machine()  # it is measured once and kept, so that must happen while all is quiet
 
-    def compile(self, cell: Cell) -> Build:
+    def compile(self, cell: Cell, target: Target | None = None) -> Build:
+        """For the problem's target by default. Only that one's code is kept, to be run."""
         start, algorithm = time.perf_counter(), self._problem.written
-        self._kept.pop(cell, None)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            runnable = self._runnable(cell)
+            if target is None and self._problem.target.can_run_here():
+                self._kept.pop(cell, None)
+                code = self._runnable(cell).code
+            else:
+                code = self._code(cell, target or self._problem.target)
         without_data = tuple(replace(image, data=None) for image in algorithm.images)
         return Build(
-            compilation=Compilation.of(runnable.compiled),
-            program=transport.dumps((replace(algorithm, images=without_data), runnable.written)),
+            compilation=Compilation.of(code.compiled),
+            program=transport.dumps((replace(algorithm, images=without_data), code.written)),
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
         )
@@ -92,25 +102,25 @@ class Worker:
 
     def predict(self, cell: Cell) -> Forecast:
         runnable = self._runnable(cell)
-        prediction = predict(Workload(runnable.compiled, runnable.values))
+        prediction = predict(Workload(runnable.code.compiled, runnable.values))
         script = Script(cell.text, FILE, cell.first_line)
-        hints = find_hints(prediction, self._problem.algorithm, runnable.schedule, script)
+        hints = find_hints(prediction, self._problem.algorithm, runnable.code.schedule, script)
         return Forecast(prediction.seconds, prediction.conceptual_stmt, prediction.stmt, hints)
 
     def profile(self, cell: Cell, seconds: float) -> Profile:
         runnable = self._runnable(cell)
-        return profile(runnable.compiled, runnable.values, seconds)
+        return profile(runnable.code.compiled, runnable.values, seconds)
 
     def roofline(self, cell: Cell, seconds: float) -> Roofline:
         runnable = self._runnable(cell)
-        return roofline(runnable.compiled, runnable.values, seconds)
+        return roofline(runnable.code.compiled, runnable.values, seconds)
 
     def traversal(self, cell: Cell) -> Traversal:
         runnable = self._runnable(cell)
-        return traversal(runnable.compiled, runnable.values)
+        return traversal(runnable.code.compiled, runnable.values)
 
-    def llvm_ir(self, cell: Cell) -> LinkedText:
-        return LinkedText.of(self._runnable(cell).compiled.llvm_ir)
+    def llvm_ir(self, cell: Cell, target: Target) -> LinkedText:
+        return LinkedText.of(self._code(cell, target).compiled.llvm_ir)
 
     def validate(self, cell: Cell) -> None:
         algorithm = self._problem.algorithm
@@ -138,17 +148,20 @@ class Worker:
         return runnable
 
     def _make_runnable(self, cell: Cell) -> _Runnable:
+        code = self._code(cell, self._problem.target)
+        _ = code.compiled.function  # linking is no part of the first run's time
+        outputs = self._arguments.outputs(code.compiled.plan)
+        return _Runnable(code, (*self._arguments.inputs(code.compiled.plan), *outputs), outputs)
+
+    def _code(self, cell: Cell, target: Target) -> _Code:
         problem, algorithm = self._problem, self._problem.algorithm
-        written, _ = cell.run(algorithm, problem.target, as_written=True)
-        schedule = settle_schedule(written, problem.target)
+        if target != problem.target:
+            algorithm = settle_algorithm(problem.written, target)
+        written, _ = cell.run(algorithm, target, as_written=True)
+        schedule = settle_schedule(written, target)
         arrays = [image.array for image in problem.image_params]
-        compiled = compile_pipeline(
-            algorithm, schedule, problem.target, [*arrays, *algorithm.params]
-        )
-        _ = compiled.function  # linking is no part of the first run's time
-        outputs = self._arguments.outputs(compiled.plan)
-        values = (*self._arguments.inputs(compiled.plan), *outputs)
-        return _Runnable(schedule, written, compiled, values, outputs)
+        compiled = compile_pipeline(algorithm, schedule, target, [*arrays, *algorithm.params])
+        return _Code(schedule, written, compiled)
 
 
 def _describe(warning: warnings.WarningMessage) -> str:

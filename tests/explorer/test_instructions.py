@@ -7,7 +7,8 @@ from halide_nb.explorer.instructions import describe
 from halide_nb.ir import stmt as st
 from tests.compiling import PIPELINES, compiled, yardstick
 
-X86, ARM = hl.TargetArch.X86, hl.TargetArch.ARM
+X86, ARM = hl.Target("x86-64-linux"), hl.Target("arm-64-linux")
+ARM32, RISCV, WASM = map(hl.Target, ["arm-32-linux", "riscv-64-linux", "wasm-32-wasmrt"])
 
 
 def instructions_for(name, target):
@@ -25,11 +26,11 @@ def test_every_instruction_is_described(name, target):
     mnemonics = set(instructions_for(name, target))
 
     assert "ret" in mnemonics
-    assert {mnemonic for mnemonic in mnemonics if not describe(mnemonic, target.arch)} == set()
+    assert {mnemonic for mnemonic in mnemonics if not describe(mnemonic, target)} == set()
 
 
 @pytest.mark.parametrize(
-    ("line", "arch", "text"),
+    ("line", "target", "text"),
     [
         ("  vpaddusb    zmm0, zmm1, zmm2", X86, "Add unsigned 8-bit lanes, with saturation."),
         ("vcvttps2dq", X86, "Convert float32 lanes to int32 lanes, truncating."),
@@ -40,11 +41,22 @@ def test_every_instruction_is_described(name, target):
         ("b.hs", ARM, "Jump if the last comparison gave higher or the same (unsigned)."),
         ("umlal2", X86, None),
         ("", X86, None),
-        ("add", hl.TargetArch.Hexagon, None),
+        ("fdiv.4s", ARM, "Divide floats."),
+        ("bls", ARM32, "Jump, if the last comparison gave lower or the same (unsigned)."),
+        (
+            "vmlal.u8",
+            ARM32,
+            "Multiply values, widening them, and add the product (8-bit unsigned).",
+        ),
+        ("vcvt.s32.f32", ARM32, "Convert 32-bit float values to 32-bit signed."),
+        ("fcvt.s.wu", RISCV, "Convert one uint32 to float32."),
+        ("vsaddu.vx", RISCV, "Add lanes (unsigned), with saturation (one operand is a scalar)."),
+        ("i16x8.sub_sat_u", WASM, "Subtract 16-bit lanes (unsigned), with saturation."),
+        ("add", hl.Target("hexagon-32-noos"), None),
     ],
 )
-def test_descriptions_are_composed(line, arch, text):
-    assert describe(line, arch) == text
+def test_descriptions_are_composed(line, target, text):
+    assert describe(line, target) == text
 
 
 def lines_in_loops(lines):

@@ -147,7 +147,7 @@ def test_any_version_can_be_named_compared_and_restored(widget):
     widget.page.keyboard.press("Enter")
 
     widget.root.get_by_label("Version to compare with").select_option(label="<b>strips")
-    expect(widget.open("Diff")).to_contain_text(f"Schedule, version {old} to {new}")
+    expect(widget.open("Diff")).to_contain_text(f"Schedule, version {old} to version {new}")
     expect(widget.root.locator(".hnb-previous")).to_have_attribute("title", re.compile("alternat"))
 
     widget.button(f"Restore version {old}").click()
@@ -172,6 +172,56 @@ def test_panes_that_the_worker_makes_on_request(widget):
     expect(widget.open("LLVM IR").locator(".hnb-linked").first).to_be_attached()
     expect(widget.open("Profile")).to_contain_text("recompute")
     expect(widget.open("Traversal")).to_contain_text("rows")
+
+
+def test_another_targets_code_is_shown_and_diffed_but_not_timed(widget):
+    number = widget.run(STRIPS)
+    widget.type("# not yet run")
+    menu, headline = (
+        widget.root.get_by_label("Target", exact=True),
+        widget.root.get_by_role("status"),
+    )
+    menu.select_option("wasm-32-wasmrt-wasm_simd128")
+
+    expect(headline.first).to_contain_text("not timed")
+    expect(widget.button("Predicted")).to_be_hidden()
+    widget.pane("Conceptual Stmt").locator(".hnb-jump").last.click()
+    expect(widget.pane("Assembly")).to_contain_text("local.get")
+    expect(widget.pane("Assembly").locator(".hnb-linked").first).to_be_attached()
+    expect(widget.root.locator(".hnb-cost")).to_have_count(0)
+    expect(widget.editor).to_have_text("# not yet run")
+
+    menu.select_option("Other…")
+    widget.page.keyboard.type("arm-32-linx\n")
+    expect(widget.root.locator(".hnb-targets")).to_contain_text("Did you mean 'linux'?")
+    widget.root.get_by_label("Target string").fill("android-arm-32")
+    widget.page.keyboard.press("Enter")
+    expect(menu).to_have_value("arm-32-android")
+    widget.root.get_by_label("Target to diff against").select_option("arm-64-linux")
+    expect(widget.open("Diff")).to_contain_text(
+        f"version {number} for arm-64-linux to version {number} for arm-32-android"
+    )
+
+    menu.select_option(index=0)
+    expect(widget.root.locator(".hnb-check")).to_be_visible()
+    expect(widget.root.locator(".hnb-cost").first).to_be_attached()
+
+
+@pytest.mark.parametrize(
+    ("form", "suffix", "text"),
+    [
+        ("Python", ".py", "@hl.generator"),
+        ("C++", ".cpp", "HALIDE_REGISTER_GENERATOR"),
+        ("Schedule", ".schedule.h", ".vectorize("),
+    ],
+)
+def test_each_form_has_an_export_button(widget, notebook, form, suffix, text):
+    widget.run(STRIPS)
+    widget.root.get_by_label("File to export to").fill("tuned.py")
+    widget.button(f"Export {form}").click()
+
+    expect(widget.root.get_by_role("group", name="Export")).to_contain_text(f"to tuned{suffix}.")
+    assert text in notebook[1].with_name(f"tuned{suffix}").read_text()
 
 
 def test_the_text_is_copied_as_a_cell(widget):

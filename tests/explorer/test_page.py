@@ -20,6 +20,7 @@ def file(tmp_path_factory):
     out, src = make_blur()
     ex = hl.explore(out, {src: np.ones((130, 258), np.uint16)}, (256, 128))
     ex.schedule(f"out.vectorize(x, 16)  # {MARKUP}\nrows.compute_at(out, y).vectorize(x, 16)")
+    ex.history[1].for_target("riscv-64-linux-rvv")
     return ex.save_html(tmp_path_factory.mktemp("page") / "blur.html")
 
 
@@ -154,6 +155,16 @@ def test_measured_cost_reaches_the_assembly(saved):
     expect(saved.locator(".hnb-legend")).to_contain_text("samples")
     cost = pane(saved, "Assembly").locator(".hnb-cost").first
     expect(cost).to_have_attribute("title", re.compile("Measured: "))
+
+
+def test_a_target_that_was_looked_at_is_in_the_page(saved):
+    saved.get_by_label("Target", exact=True).select_option("riscv-64-linux-rvv")
+    assembly = pane(saved, "Assembly")
+
+    expect(saved.locator(".hnb-headline")).to_have_text("not timed", use_inner_text=True)
+    expect(assembly.locator(".hnb-register").first).to_have_text("sp")
+    assembly.locator(".hnb-function", has_text="addi").first.click()
+    expect(saved.locator(".hnb-message")).to_contain_text("addi: Add a constant")
 
 
 def test_the_page_works_in_firefox(file, tmp_path):

@@ -1,0 +1,87 @@
+/** Finds the tokens to colour. It works a line at a time, so only the lines in view cost anything. */
+
+import type { Language } from "./protocol";
+
+export interface Token {
+  start: number;
+  end: number;
+  kind: string;
+}
+
+/** At each place the first rule that matches is used. A rule with no kind only skips its text. */
+type Rules = [kind: string, pattern: RegExp][];
+
+const STRING = /"(?:\\.|[^"\\])*"/;
+
+function words(list: string): RegExp {
+  return new RegExp(`(?:${list.trim().split(/\s+/).join("|")})(?![\\w.])`);
+}
+
+const PYTHON: Rules = [
+  ["comment", /#.*/],
+  ["string", /"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?/],
+  ["number", /\d[\w.]*/],
+  ["function", /(?<=\.)\w+|\w+(?=\()(?<!\b(?:in|if|not|and|or))/],
+  [
+    "keyword",
+    words(`and as assert break continue def elif else False for from if import in is lambda None
+      not or pass return True while with`),
+  ],
+  ["", /\w+/],
+];
+
+const STMT: Rules = [
+  ["comment", /(?:\/\/|#).*/],
+  ["string", STRING],
+  ["number", /(?:\d+\.?\d*(?:e[-+]?\d+)?f?|true|false|null)\b/],
+  ["type", /(?:(?:u?int|b?float)\d+|bool)(?:x\d+)?\b|x\d+(?=\()/],
+  ["array", /[\w.]+(?=\[)/],
+  [
+    "keyword",
+    words(`allocate and as assert async atomic else elsewhere folded for fork free func if in let
+      of parallel prefetch produce steady streaming unrolled vectorized view where`),
+  ],
+  ["function", /\w+(?=\()/],
+  ["", /[\w.]+/],
+];
+
+const ASSEMBLY: Rules = [
+  ["label", /^\S+:|(?<![\w.])\.[\w.$]+/],
+  ["function", /(?<=^\s+)[a-z][\w.]*/],
+  ["register", /(?:[xyz]mm\d+|[re]?(?:[a-d]x|[sd]il?|[bsi]pl?)|[a-d][lh]|[rk]\d+[dwb]?)\b/], // x86
+  ["register", /(?:[vqdshbxwzp]\d+|[xw]zr|lr|pc)\b(?:\.\d*[bhsdt]\b)?/], // ARM
+  ["register", /(?:f?[ast]\d+|zero|ra)\b/], // RISC-V
+  ["comment", /\w+ ptr\b|(?:# |\/\/).*/],
+  ["number", /#?-?\d[\w.]*/],
+  ["string", STRING],
+  ["", /[a-zA-Z_][\w.]*/],
+];
+
+const LLVM_IR: Rules = [
+  ["comment", /;.*/],
+  ["string", STRING],
+  ["label", /^\S+:|(?<=label )%[\w.]+/],
+  ["register", /%[\w.]+/],
+  ["function", /@(?:"[^"]*"|[\w.]+)/],
+  ["type", /(?:i\d+|half|float|double|ptr|void)\b/],
+  ["number", /-?\d[\w.]*/],
+  ["keyword", /(?<=^\s*|= )[a-z]\w*/],
+  ["", /[\w.]+/],
+];
+
+function lexer(rules: Rules): (text: string) => Token[] {
+  const pattern = new RegExp(rules.map(([, rule]) => `(${rule.source})`).join("|"), "g");
+  return (text) =>
+    [...text.matchAll(pattern)].flatMap((found) => {
+      const [kind] = rules.find((_, i) => found[i + 1] !== undefined)!;
+      return kind ? { start: found.index, end: found.index + found[0].length, kind } : [];
+    });
+}
+
+export const TOKENS: Record<Language, (text: string) => Token[]> = {
+  schedule: lexer(PYTHON),
+  conceptual_stmt: lexer(STMT),
+  stmt: lexer(STMT),
+  assembly: lexer(ASSEMBLY),
+  llvm_ir: lexer(LLVM_IR),
+};

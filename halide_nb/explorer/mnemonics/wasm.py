@@ -1,0 +1,93 @@
+"""WebAssembly, whose instructions take their operands from a stack and name their type."""
+
+_SCALARS = {"i32": "int32", "i64": "int64", "f32": "float32", "f64": "float64"}
+_VECTORS = {
+    **{f"i{bits}x{128 // bits}": f"{bits}-bit lanes" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}x{128 // bits}": f"float{bits} lanes" for bits in (32, 64)},
+}
+
+PARTS = {
+    "type": {f"{name}.": text for name, text in (_SCALARS | _VECTORS | {"v128": "vector"}).items()},
+    "values": {
+        **{f"{name}.": f"{text} values" for name, text in _SCALARS.items()},
+        **{f"{name}.": text for name, text in (_VECTORS | {"v128": "vectors"}).items()},
+    },
+    "from": _SCALARS | _VECTORS,
+    "sign": {"": "", "_s": "(signed)", "_u": "(unsigned)"},
+    "move": {"load": "load", "store": "store"},
+    "bits": {str(bits): f"{bits} bits" for bits in (8, 16, 32, 64)},
+    "half": {"low": "lower", "high": "upper"},
+    "variable": {"local": "local variable", "global": "global variable"},
+    "arithmetic": {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"},
+    "extreme": {"min": "minimum", "max": "maximum"},
+    "logic": {"and": "AND", "or": "OR", "xor": "XOR", "not": "NOT", "andnot": "AND NOT"},
+    "shift": {"shl": "left", "shr": "right", "rotl": "left, rotating", "rotr": "right, rotating"},
+    "rounding": {"floor": "down", "ceil": "up", "trunc": "towards zero", "nearest": "to nearest"},
+    "condition": {
+        "eq": "equal",
+        "ne": "not equal",
+        "lt": "less",
+        "le": "less or equal",
+        "gt": "greater",
+        "ge": "greater or equal",
+    },
+}
+
+RULES = {
+    # Control.
+    "block": "start a block: a branch to it goes to its end",
+    "loop": "start a loop: a branch to it comes back here",
+    "end_(?:block|loop|function)": "end the innermost block, loop or function",
+    "br": "branch to an enclosing block or loop, counting outwards from 0",
+    "br_if": "branch to an enclosing block or loop, if the top of the stack is not zero",
+    "br_table": "branch to one of several enclosing blocks, by an index",
+    "call(?:_indirect)?": "call a function",
+    "return": "return from the function",
+    "unreachable": "trap: this place cannot be reached",
+    # The stack and memory.
+    "drop": "discard the top of the stack",
+    r"<variable>\.get": "push a {}",
+    r"<variable>\.set": "pop into a {}",
+    r"local\.tee": "copy the top of the stack into a local variable",
+    "<type>const": "push a constant {}",
+    "<values>(?:bit)?select": "choose between two {}, without a branch",
+    "<type><move>": "{1} one {0}",
+    "<type><move><bits><sign>": "{1} {2} of one {0} {3}",
+    r"v128\.<move><bits>_(?:lane|zero)": "{} one lane of {}",
+    r"v128\.load<bits>_splat": "load {} into every lane",
+    r"<type>load\d+x\d<sign>": "load half a vector {1}, widening it to {0}",
+    r"memory\.(?:copy|fill)": "copy or fill a span of memory",
+    # Arithmetic.
+    "<values><arithmetic><sign>": "{1} {0} {2}",
+    "<values><arithmetic>_sat<sign>": "{1} {0} {2}, with saturation",
+    "<values>rem<sign>": "the remainder of {} {}",
+    "<values>p?<extreme><sign>": "the {1} of {0} {2}",
+    "<values>avgr_u": "average unsigned {}, rounding up",
+    "<values>neg": "negate {}",
+    "<values>abs": "the absolute value of {}",
+    "<values>copysign": "give one of two {} the other's sign",
+    "<values>sqrt": "the square root of {}; it is slow",
+    "<values><rounding>": "round {} to whole numbers, {}",
+    "<values><logic>": "bitwise {1} of {0}",
+    "<values><shift><sign>": "shift {} {} {}",
+    "<values>(?:c[lt]z|popcnt)": "count the leading zeros, trailing zeros or set bits of {}",
+    "<values><condition><sign>": "compare {} for {} {}",
+    "<type>eqz": "test whether one {} is zero",
+    r"i16x8\.q15mulr_sat_s": "multiply fixed-point fractions, with rounding",
+    r"i32x4\.dot_i16x8_s": "multiply signed 16-bit lanes, and add adjacent products",
+    "<type>extmul_<half>_<from><sign>": "multiply the {1} half of the {2} {3}, giving {0}",
+    "<type>extadd_pairwise_<from><sign>": "add adjacent pairs of {1} {2}, giving {0}",
+    # Conversions and lanes.
+    "<type>(?:wrap|extend|convert|promote|demote)_<from>(?:_zero)?<sign>": "convert {1} to {0} {2}",
+    "<type>trunc(?:_sat)?_<from>(?:_zero)?<sign>(?:_zero)?": "convert {1} to {0} {2}, truncating",
+    "<type>(?:extend|convert|promote)_<half>_<from><sign>": "widen the {1} half of {2} to {0} {3}",
+    "<type>extend<bits>_s": "sign-extend the low {1} of one {0}",
+    "<type>narrow_<from><sign>": "narrow two vectors of {1} to {0} {2}, with saturation",
+    "<type>reinterpret_<from>": "take the bits of one {1} as one {0}",
+    "<type>splat": "copy one value to all {}",
+    "<type>extract_lane<sign>": "take out one of the {} {}",
+    "<type>replace_lane": "replace one of the {}",
+    r"i8x16\.shuffle": "pick bytes from two vectors, by constant indices",
+    r"i8x16\.swizzle": "pick bytes from a vector, by a vector of indices",
+    r"\w+\.(?:any_true|all_true|bitmask)": "sum up a mask in one integer",
+}
