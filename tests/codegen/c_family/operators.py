@@ -75,7 +75,7 @@ def _results(name, a, b):
     if name in FLOATS:
         yield from (op(a, b) for op in (*_ARITHMETIC, operator.mod, hl.absd))
         yield from (op(a) for op in (*_ROUNDED, hl.is_nan, hl.is_inf, hl.is_finite))
-        yield hl.fma(a, b, a)
+        yield hl.fma(*(hl.clamp(it, 0.25, 200) for it in (a, b)), -hl.clamp(a * b, 0.25, 200))
         yield a * b + a
         yield hl.reinterpret(hl.UInt(a.type().bits()), a)
         return
@@ -97,8 +97,9 @@ def _results(name, a, b):
 
 def _conversions(name, a):
     for to in TYPES:
-        if name in FLOATS and to in INTEGERS:  # A cast out of range gives no particular value.
-            yield hl.saturating_cast(_type(to), a)
+        if name in FLOATS and to not in FLOATS:  # A cast out of range gives no particular value.
+            yield hl.cast(_type(to), hl.clamp(a, 0, 100))
+            yield from [hl.saturating_cast(_type(to), a)] * (to != "bool")
         elif to != name:
             yield hl.cast(_type(to), a)
 
