@@ -21,7 +21,12 @@ def linked(archive, name, params, values):
     """A call of the function `name` on `values`, which are those of `params` and the output."""
     whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
     subprocess.run(["cc", "-shared", "-o", f"{archive}.so", *whole, "-lm"], check=True)
-    function = ctypes.CDLL(f"{archive}.so")[f"{name}_argv"]
+    return bound(f"{archive}.so", name, params, values)
+
+
+def bound(library, name, params, values):
+    """The same, of a shared library."""
+    function = ctypes.CDLL(library)[f"{name}_argv"]
     arguments = [
         _descriptor(value) if isinstance(value, np.ndarray) else np.array(value, str(param.type()))
         for param, value in zip([*params, None], values, strict=True)

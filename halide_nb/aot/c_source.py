@@ -8,22 +8,28 @@ from halide_nb.aot.interface import ARGV, METADATA, PLAIN, Argument
 from halide_nb.aot.pipeline import Pipeline, Table
 from halide_nb.aot.sources import c_header, heading, in_namespaces, parameter_names, type_literal
 from halide_nb.codegen.c_family.names import string_literal
-from halide_nb.codegen.c_family.source import print_pipeline
-from halide_nb.lowering.passes import outline
+from halide_nb.codegen.c_family.source import print_pipelines
+from halide_nb.lowering.passes import Outline, outline
+from halide_nb.program.plan import Plan
 
 _BYTES_IN_A_LINE = 24
 
 
 def c_source(pipelines: Sequence[Pipeline]) -> str:
     header = c_header([pipeline.interface for pipeline in pipelines])
-    return "\n".join((header, *map(_definitions, pipelines)))
+    bodies = {f"{it.interface.flat_name}_impl": _parts(it) for it in pipelines}
+    printed = print_pipelines(bodies, pipelines[0].compiled.target)
+    return "\n".join((header, str(printed), *map(_definitions, pipelines, bodies)))
 
 
-def _definitions(pipeline: Pipeline) -> str:
-    interface, compiled = pipeline.interface, pipeline.compiled
-    plan, target = compiled.plan, compiled.target
-    body, data = f"{interface.flat_name}_impl", _Data(f"{interface.flat_name}_data")
-    parts = outline(plan, compiled.signature, target, checking=False, checks_descriptors=True)
+def _parts(pipeline: Pipeline) -> tuple[Plan, Outline]:
+    it = pipeline.compiled
+    return it.plan, outline(it.plan, it.signature, it.target, False, checks_descriptors=True)
+
+
+def _definitions(pipeline: Pipeline, body: str) -> str:
+    interface, target = pipeline.interface, pipeline.compiled.target
+    data = _Data(f"{interface.flat_name}_data")
     inner = [
         data.table(it) if isinstance(it, Table) else f"argv[{it}]"
         for it in pipeline.entry_arguments()
@@ -46,8 +52,7 @@ def _definitions(pipeline: Pipeline) -> str:
         f"{heading(interface, suffix)} {{\n    {text}\n}}\n"
         for suffix, text in bodies.items()
     )
-    printed = print_pipeline(plan, parts, target, body)
-    return f"{printed}\n{data}\n{in_namespaces(interface.namespaces, functions)}"
+    return f"{data}\n{in_namespaces(interface.namespaces, functions)}"
 
 
 class _Data:

@@ -1,5 +1,6 @@
-"""A pipeline as C++ source. Each line keeps the number that its statement has in the Stmt."""
+"""Pipelines as C++ source. Each line keeps the number that its statement has in the Stmt."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from halide_nb.codegen.c_family.cpp import Cpp
@@ -13,23 +14,24 @@ from halide_nb.program.plan import Plan
 from halide_nb.target import Target
 
 
-def print_pipeline(plan: Plan, outline: Outline, target: Target, namespace: str) -> Listing:
-    """Defines `int namespace::entry(void *context, void **argv)`, with internal linkage.
+def print_pipelines(pipelines: Mapping[str, tuple[Plan, Outline]], target: Target) -> Listing:
+    """For each key, defines `int KEY::entry(void *context, void **argv)` with internal linkage.
 
     halide_buffer_t must be declared before this text.
     """
-    cpp = Cpp()
-    functions = print_functions(cpp, plan, outline, target, namespace)
+    cpp, lines = Cpp(), []
+    for namespace, (plan, outline) in pipelines.items():
+        lines += [Line(f"namespace {namespace} {{"), Line("")]
+        lines += _functions(cpp, plan, outline, target)
+        lines += [Line(f"}}  // namespace {namespace}"), Line("")]
     opening, closing = cpp.surroundings()
-    closing += f"namespace {namespace} = halide_nb::{namespace};"
-    return Listing((*map(Line, opening.split("\n")), *functions, *map(Line, closing.split("\n"))))
+    aliases = [Line(f"namespace {name} = halide_nb::{name};") for name in pipelines]
+    return Listing(
+        (*map(Line, opening.split("\n")), *lines, *map(Line, closing.split("\n")), *aliases)
+    )
 
 
-def print_functions(
-    cpp: Cpp, plan: Plan, outline: Outline, target: Target, namespace: str
-) -> list[Line]:
-    """Without the helpers, which `cpp` gathers."""
-
+def _functions(cpp: Cpp, plan: Plan, outline: Outline, target: Target) -> list[Line]:
     def describe(origin: Origin) -> str:
         return plan.names[origin.func] if origin.func else "the pipeline"
 
@@ -50,9 +52,4 @@ def print_functions(
         file.nests.append(file.add_function(f"produce_{func}", f"Computes {func}.", procedure))
     entry = lower_entry(outline.entry, outline.options)
     file.add_entry(rewritten(0, entry), [var.type for var in entry.parameters])
-    return [
-        Line(f"namespace {namespace} {{"),
-        Line(""),
-        *file.lines,
-        Line(f"}}  // namespace {namespace}"),
-    ]
+    return file.lines

@@ -10,15 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import halide_nb as hl
-from halide_nb.codegen.c_family.cpp import Cpp
-from halide_nb.codegen.c_family.source import print_functions
-from halide_nb.codegen.machine import Effort, optimised
+from halide_nb.codegen.c_family.source import print_pipelines
 from halide_nb.language.snapshot import bound_values, snapshot
 from halide_nb.lowering.passes import outline
 from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import dtype_of
 from halide_nb.program.resolve import resolve
-from halide_nb.runtime.portable import runtime_module
 
 HEADERS = Path(importlib.util.find_spec("halide").origin).with_name("include")
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-isystem", HEADERS)
@@ -37,9 +34,7 @@ def run(*command, given=b""):
 
 def build_driver(folder):
     """The objects of the driver and of our runtime."""
-    target = hl.get_host_target()
-    with optimised(runtime_module(target), target, Effort.QUICK) as (machine, module):
-        (folder / "runtime.o").write_bytes(machine.emit_object(module))
+    hl.compile_standalone_runtime(folder / "runtime.o", hl.get_host_target())
     source = Path(__file__).with_name("driver.cpp")
     run("g++", "-std=c++17", "-isystem", HEADERS, "-c", source, "-o", folder / "driver.o")
     return folder / "driver.o", folder / "runtime.o"
@@ -64,33 +59,31 @@ class Call:
 
 @dataclass
 class Batch:
-    cpp: Cpp = field(default_factory=Cpp)
-    functions: list = field(default_factory=list)
+    pipelines: dict = field(default_factory=dict)
     calls: list = field(default_factory=list)
 
-    def add(self, pipeline, *outputs, target="host"):
+    def add(self, pipeline, *outputs):
         """A call with the inputs that are set now. An output is a Data, or an array at zero."""
-        target = hl.Target(target)
+        target = hl.get_host_target()
         algorithm, schedule = snapshot(pipeline, target)
         given, params = bound_values(algorithm)
         plan, signature = resolve(algorithm, schedule), [*algorithm.images, *algorithm.params]
         units = outline(plan, signature, target, False, checks_descriptors=True)
-        lines = print_functions(self.cpp, plan, units, target, f"p{len(self.functions)}")
         outputs = [it if isinstance(it, Data) else Data(it.T, (0,) * it.ndim) for it in outputs]
         functions = {function.array: function for function in algorithm.functions}
         types = [type_ for array in algorithm.outputs for type_ in functions[array].types]
         arguments = [(it.type, it.data or given[it.array]) for it in algorithm.images]
         arguments += [(it.type, value) for it, value in params.items()]
         arguments += zip(types, outputs, strict=True)
-        self.calls.append(Call(len(self.functions), arguments, outputs))
-        self.functions.append("\n".join(line.text for line in lines))
+        self.calls.append(Call(len(self.pipelines), arguments, outputs))
+        self.pipelines[f"p{len(self.pipelines)}"] = plan, units
         return self.calls[-1]
 
     def write(self, path, extra=""):
-        opening, closing = self.cpp.surroundings()
-        entries = "".join(f"halide_nb::p{at}::entry, " for at in range(len(self.functions)))
+        listing = print_pipelines(self.pipelines, hl.get_host_target())
+        entries = "".join(f"{name}::entry, " for name in self.pipelines)
         table = f"extern int (*const entries[])(void *, void **) = {{{entries}}};"
-        parts = ('#include "HalideRuntime.h"', opening, *self.functions, closing, table, extra)
+        parts = ('#include "HalideRuntime.h"', str(listing), table, extra)
         path.write_text("\n".join(parts) + "\n")
         return path
 
