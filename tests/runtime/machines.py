@@ -53,9 +53,12 @@ def toolchain(target):
         ),
         # Only the fuzzer's long run uses this one. MinGW has __chkstk under another name.
         "x86-64-windows": Toolchain(
-            ("x86_64-w64-mingw32-gcc", "-Wl,--defsym,__chkstk=___chkstk_ms"),
+            ("x86_64-w64-mingw32-gcc", "-D_UCRT", "-nodefaultlibs"),
             ("wine",),
-            ("-lsynchronization", "-lucrtbase"),
+            (
+                *("-lmingw32", "-lgcc", "-lmingwex", "-lucrt", "-lsynchronization", "-lkernel32"),
+                "-Wl,--defsym,__chkstk=___chkstk_ms",
+            ),
         ),
     }["-".join(str(target).split("-")[:3])]
 
