@@ -22,7 +22,7 @@ class Allocations:
 
     def __init__(self, values: Values) -> None:
         self._values, self._builder = values, values.builder
-        self._frame = StackFrame()
+        self._frame = StackFrame(values.module.target)
         self._on_stack: dict[tuple[Buffer, int], Value] = {}
         # Holds each block from the heap while it is live, so that a failure can free it. They
         # are volatile, or else each would need a phi with an operand for every way to fail.

@@ -6,18 +6,22 @@ from halide_nb.algebra.linear import int_value
 from halide_nb.ir.expr import Buffer
 from halide_nb.ir.kinds import LARGEST_ON_STACK, MemoryType
 from halide_nb.ir.stmt import Allocate
-from halide_nb.target import Target
+from halide_nb.target import Target, TargetArch
 
 OUT_OF_MEMORY = "Out of memory."
 _LARGEST_ASKED_ON_STACK = 1 << 16
 _STACK_BUDGET = 1 << 17
+# WebAssembly's linker gives a program 64 KiB by default, and nothing catches an overflow.
+_WASM_STACK_BUDGET = 1 << 12
 _ASKS_FOR_STACK = (MemoryType.Stack, MemoryType.Register)
 
 
 class StackFrame:
     """That of one function. Sizes are in bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        is_wasm = target.arch is TargetArch.WebAssembly
+        self._budget = _WASM_STACK_BUDGET if is_wasm else _STACK_BUDGET
         self._bytes = 0
         self._blocks: set[tuple[Buffer, int]] = set()
 
@@ -27,12 +31,12 @@ class StackFrame:
         extents = [int_value(extent) for extent in stmt.extents]
         size *= math.prod(max(extent or 0, 0) for extent in extents)
         limit = _LARGEST_ASKED_ON_STACK if stmt.memory in _ASKS_FOR_STACK else LARGEST_ON_STACK
-        fits = size <= limit and (self._bytes < _STACK_BUDGET or size <= 256)
+        fits = size <= min(limit, self._budget) and (self._bytes < self._budget or size <= 256)
         return size if None not in extents and fits and stmt.memory is not MemoryType.Heap else None
 
     def takes_if_small(self, stmt: Allocate) -> bool:
         """Whether one of another size goes on the stack when it is at most LARGEST_ON_STACK."""
-        return stmt.memory in _ASKS_FOR_STACK and self._bytes < _STACK_BUDGET
+        return stmt.memory in _ASKS_FOR_STACK and self._bytes + LARGEST_ON_STACK <= self._budget
 
     def reserve(self, buffer: Buffer, size: int) -> int:
         """Count a block against the budget, and give its alignment."""

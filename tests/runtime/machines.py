@@ -47,7 +47,7 @@ def toolchain(target):
         "arm-32-linux": qemu("arm-linux-gnueabihf", "qemu-arm"),
         "riscv-64-linux": qemu("riscv64-linux-gnu", "qemu-riscv64", "-cpu", vectors),
         "wasm-32-wasmrt": Toolchain(
-            ("clang", "--target=wasm32-wasi", "-Wl,-z,stack-size=8388608,--fatal-warnings"),
+            ("clang", "--target=wasm32-wasi", "-Wl,--stack-first,--fatal-warnings"),
             (sys.executable, "-c", _WASI),
             (),
         ),

@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 import struct
 import subprocess
 from functools import cache
 
+import halide
 import pytest
 
 import halide_nb as hl
@@ -26,12 +26,12 @@ HEADER = (HALIDE / "include/HalideRuntime.h").read_text()
 THREE_THREADS = {**os.environ, "HL_NUM_THREADS": "3"}
 
 
-def work(is_traced):
+def work(is_traced, bias=1):
     x, y, gain = hl.Var("x"), hl.Var("y"), hl.Param(hl.Int(32), "gain", 1)
     ramp, row, side, out = map(hl.Func, ("ramp", "row", "side", "out"))
-    ramp[x] = x * gain
+    ramp[x] = x * gain + bias
     side[y] = hl.print_when(y == 7, y, "is last") if is_traced else y
-    row[x, y] = ramp[x] + side[y]
+    row[x, y] = ramp[x] + side[y] - bias
     out[x, y] = row[x, y]
     gain.set_min_value(0)
     ramp.compute_root().memoize()
@@ -74,7 +74,7 @@ def services(objects):
     @cache
     def build(text):
         target, inputs = hl.Target(text), objects(text)
-        program = compile_c(target, PROGRAMS / "services.c", inputs[0].with_name("a"), *inputs)
+        program = compile_c(target, PROGRAMS / "services.c", inputs[0].with_name("a.exe"), *inputs)
         return [*toolchain(target).emulator, program]
 
     return build
@@ -125,16 +125,19 @@ def test_a_trace_file_has_halides_packets(services, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def lifetimes(objects):
+def lifetimes(objects, tmp_path_factory):
     quiet, _, runtime = objects("host")
-    first, second, program = (quiet.with_name(name) for name in ("a.so", "b.so", "lifetimes"))
-    run("gcc", "-shared", quiet, runtime, "-Wl,--no-undefined", "-lm", "-o", first)
-    shutil.copy(first, second)
-    return compile_c(hl.get_host_target(), PROGRAMS / "lifetimes.c", program), first, second
+    folder = tmp_path_factory.mktemp("libraries")
+    edited = compile_object(folder, "quiet", *work(False, bias=2), "host")
+    libraries = {"first.so": quiet, "copy.so": quiet, "edited.so": edited}
+    for name, pipeline in libraries.items():
+        run("gcc", "-shared", pipeline, runtime, "-Wl,--no-undefined", "-lm", "-o", folder / name)
+    program = compile_c(hl.get_host_target(), PROGRAMS / "lifetimes.c", folder / "a")
+    return program, *(folder / name for name in libraries)
 
 
 @pytest.mark.parametrize(
-    "moment", ["unload", "unload the other", "fork", "exit while running", "exit from a task"]
+    "moment", ["unload", "share the runtime", "fork", "exit while running", "exit from a task"]
 )
 def test_a_program_may_end_or_unload_the_runtime(moment, lifetimes):
     program, *libraries = lifetimes
@@ -155,6 +158,30 @@ def test_the_default_error_handler_prints_and_aborts_even_before_main(objects, t
     done = subprocess.run(program, capture_output=True, text=True, cwd=tmp_path)
     assert done.stderr == "Error: The parameter gain is -1, but must be at least 0.\n"
     assert done.returncode == -6
+
+
+def test_one_from_official_halide_links_beside_ours_in_either_order(objects, tmp_path):
+    x, y, gain = halide.Var("x"), halide.Var("y"), halide.Param(halide.Int(32), "gain")
+    ramp, row, out = map(halide.Func, ("ramp", "row", "out"))
+    ramp[x] = x * gain
+    row[x, y] = ramp[x] + y
+    out[x, y] = row[x, y]
+    ramp.compute_root().memoize()
+    row.store_root().compute_at(out, y).fold_storage(y, 2).async_()
+    out.parallel(x)
+    theirs = tmp_path / "official.o"
+    out.compile_to_object(str(theirs), [gain], "traced", halide.Target("host-user_context"))
+    (tmp_path / "both.c").write_text(
+        f'#include "{PROGRAMS}/work.h"\n'
+        "int main(void) {\n"
+        "  return run_work(traced, 0, 2) || run_work(quiet, 0, 3) || run_work(traced, 0, 2);\n"
+        "}\n"
+    )
+    quiet, _, runtime = objects("host")
+    for inputs in ((quiet, runtime, theirs), (theirs, quiet, runtime)):
+        assert (
+            run(compile_c(hl.get_host_target(), tmp_path / "both.c", tmp_path / "a", *inputs)) == ""
+        )
 
 
 def test_every_export_is_in_halides_header():

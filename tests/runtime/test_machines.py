@@ -62,6 +62,16 @@ def shared_work():
     return out, {src: noise(np.uint8, SIZE)}
 
 
+def hungry():
+    """Asks for more stack than WebAssembly has."""
+    table, out = hl.Func("table"), hl.Func("out")
+    src = hl.ImageParam(hl.UInt(16), 2, "src")
+    table[x] = hl.u8(x * 3), hl.u8(x >> 8)
+    out[x, y] = table[src[x, y]][0] + table[src[x, y]][1]
+    table.compute_root().store_in(hl.MemoryType.Stack)
+    return out, {src: noise(np.uint16, SIZE)}
+
+
 def talker():
     """Prints, traces and fails. It says nothing of `table` when that comes from the cache."""
     limit, table, out = hl.Param(hl.Int(32), "limit", 5), hl.Func("table"), hl.Func("out")
@@ -81,7 +91,7 @@ def external():
     return out, {}
 
 
-CASES = {case.__name__: case for case in (blur, numbers, shared_work, talker, external)}
+CASES = {case.__name__: case for case in (blur, numbers, shared_work, hungry, talker, external)}
 TARGETS = (
     *("arm-64-linux", "arm-32-linux", "riscv-64-linux-rvv-vector_bits_128"),
     "wasm-32-wasmrt-wasm_simd128",
@@ -104,7 +114,7 @@ def program(request, tmp_path_factory):
     return Program(folder, plain, compile_cases(folder, plain), official_runtime(folder))
 
 
-@pytest.mark.parametrize("name", ["blur", "numbers", "shared_work"])
+@pytest.mark.parametrize("name", ["blur", "numbers", "shared_work", "hungry"])
 def test_results_are_the_references(name, program):
     out, given = CASES[name]()
     algorithm, _ = snapshot(out)

@@ -99,7 +99,7 @@ class _HostPrinter(StatementPrinter):
     def __init__(self, file: File, title: str, body: st.Body) -> None:
         super().__init__(file.cpp, body, file.ids, file.describe)
         self._file, self._title, self._use = file, title, file.cpp.use
-        self._frame = StackFrame()
+        self._frame = StackFrame(file.target)
         self._heaps: dict[Buffer, str] = {}
         self._has_streamed = False
 

@@ -1,6 +1,6 @@
 """What generated code calls beyond Halide's ABI. A shipped pipeline carries its own copy.
 
-These keep no state and use only that ABI and the C library, so they work on Halide's runtime too.
+These use only that ABI and the C library, so they work on Halide's runtime too.
 """
 
 from typing import Annotated
@@ -13,6 +13,7 @@ from halide_nb.runtime.native.dialect import (
     I32,
     I64,
     Atomic32,
+    Atomic64,
     Inline,
     Long,
     Ptr,
@@ -20,12 +21,14 @@ from halide_nb.runtime.native.dialect import (
     address_of,
     compare_exchange,
     fetch_add,
+    size_of,
     stack,
+    static,
     target_is,
     text,
     va_list,
 )
-from halide_nb.runtime.native.libc import Pointer, memcpy
+from halide_nb.runtime.native.libc import Pointer, Word, memcpy
 from halide_nb.runtime.native.memo import (
     HIT,
     MISS,
@@ -35,7 +38,7 @@ from halide_nb.runtime.native.memo import (
 )
 from halide_nb.runtime.native.messages import deliver, halide_error, halide_print
 from halide_nb.runtime.native.partners import halide_join_thread, halide_spawn_thread
-from halide_nb.runtime.native.system import format_into
+from halide_nb.runtime.native.system import format_into, monotonic_nanoseconds
 from halide_nb.runtime.native.waiting import Signal, Wait, idle, notify
 
 GENERIC_ERROR = ErrorCode.GENERIC
@@ -65,6 +68,13 @@ class Bytes(Struct):
     buffer: Annotated[HalideBuffer, Inline()]
     dim: Annotated[HalideDimension, Inline(2)]
     tuple: Ptr
+
+
+class Library(Struct):
+    first_use: Atomic64
+
+
+_library = static(Library)
 
 
 def halide_nb_error(context: Ptr, format: Ptr, *arguments: Long) -> None:
@@ -150,7 +160,9 @@ def halide_nb_semaphore_close(semaphore: Semaphore) -> None:
 def halide_nb_memo_load(context: Ptr, key: Ptr, key_bytes: I64, data: Ptr, data_bytes: I64) -> I32:
     """Copy to `data` what was stored under `key` and return 1, or else return 0."""
     cached = stack(Bytes)
-    outcome = _look_up(context, key, key_bytes, cached, data_bytes)
+    stamped = _stamp(stack(Word, 2 + key_bytes // size_of(Word)), key, key_bytes)
+    key_bytes += size_of(Word)
+    outcome = _look_up(context, stamped, key_bytes, cached, data_bytes)
     if outcome == HIT:
         memcpy(data, cached.buffer.host, data_bytes)
     if outcome >= 0:
@@ -169,17 +181,28 @@ def halide_nb_memo_store(
 ) -> I32:
     """Keep a copy of `data` under `key`, if there is room."""
     cached = stack(Bytes)
-    outcome = _look_up(context, key, key_bytes, cached, data_bytes)
+    stamped = _stamp(stack(Word, 2 + key_bytes // size_of(Word)), key, key_bytes)
+    key_bytes += size_of(Word)
+    outcome = _look_up(context, stamped, key_bytes, cached, data_bytes)
     if outcome == MISS:
         memcpy(cached.buffer.host, data, data_bytes)
         buffers = Pointer(address_of(cached.tuple))
         is_evictable = has_eviction_key != 0
         halide_memoization_cache_store(
-            context, key, key_bytes, cached.buffer, 1, buffers, is_evictable, eviction_key
+            context, stamped, key_bytes, cached.buffer, 1, buffers, is_evictable, eviction_key
         )
     if outcome >= 0:
         halide_memoization_cache_release(context, cached.buffer.host)
     return 0
+
+
+def _stamp(room: Word, key: Ptr, key_bytes: I64) -> Word:
+    """A key names its pipeline by an address, which another may have had in an unloaded library."""
+    if not _library.first_use:
+        compare_exchange(_library.first_use, 0, monotonic_nanoseconds())
+    room.value = _library.first_use
+    memcpy(room[1], key, key_bytes)
+    return room
 
 
 def _look_up(context: Ptr, key: Ptr, key_bytes: I64, cached: Bytes, size: I64) -> I32:

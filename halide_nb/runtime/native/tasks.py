@@ -28,6 +28,7 @@ from halide_nb.runtime.native.partners import Partner, halide_join_thread, halid
 from halide_nb.runtime.native.pool import (
     DoParFor,
     DoTask,
+    halide_do_par_for,
     halide_set_custom_do_par_for,
     halide_set_custom_do_task,
 )
@@ -168,7 +169,7 @@ def halide_default_semaphore_release(semaphore: Semaphore, count: I32) -> I32:
 def halide_default_do_parallel_tasks(
     context: Ptr, count: I32, tasks: ParallelTask, parent: Ptr
 ) -> I32:
-    """Give each task a thread, on which its iterations run in order."""
+    """Give each task a thread. Its iterations run in order if they may have to wait."""
     group = stack(Group)
     group.context = context
     group.tasks = tasks
@@ -185,16 +186,22 @@ def _run_next(address: Ptr) -> None:
     rest = 0 if is_last else halide_spawn_thread(_run_next, group)
     if not rest and not is_last:
         halide_error(group.context, text("The system refused a thread for a task."))
-        _fail(group, _GENERIC_ERROR)
+        _report(group, _GENERIC_ERROR)
     task = group.tasks[index]
-    for i in range(task.extent):
-        if not _acquire_needs(group, task):
-            break
-        result = halide_do_loop_task(group.context, task.function, task.min + i, 1, task.closure, 0)
-        if result:
-            _fail(group, result)
+    if task.is_serial or task.need_count or task.min_threads:
+        for i in range(task.extent):
+            if not _acquire_needs(group, task):
+                break
+            _report(group, _iterate(group.context, task.min + i, task))
+    else:
+        _report(group, halide_do_par_for(group.context, _iterate, task.min, task.extent, task))
     if rest:
         halide_join_thread(Partner(rest))
+
+
+def _iterate(context: Ptr, index: I32, address: Ptr) -> I32:
+    task = ParallelTask(address)
+    return halide_do_loop_task(context, task.function, index, 1, task.closure, 0)
 
 
 def _acquire_needs(group: Group, task: ParallelTask) -> Bool:
@@ -207,6 +214,6 @@ def _acquire_needs(group: Group, task: ParallelTask) -> Bool:
     return not group.result
 
 
-def _fail(group: Group, result: I32) -> None:
-    compare_exchange(group.result, 0, result)
-    notify(_tasks.released)
+def _report(group: Group, result: I32) -> None:
+    if result and compare_exchange(group.result, 0, result):
+        notify(_tasks.released)

@@ -84,15 +84,17 @@ int main(int count, char **words) {
   if (!strcmp(words[1], "unload")) return unload_repeatedly(words[2]), 0;
   void *library = load(words[2]);
   run();
-  if (!strcmp(words[1], "unload the other")) {
-    Work *first = work;
-    dlopen(words[2], RTLD_NOW | RTLD_GLOBAL);  // So the second library uses the first's runtime.
-    void *second = load(words[3]);
-    run();
-    int threads = thread_count();
-    dlclose(second);
-    must(thread_count() == threads, "The first library's threads were stopped.");
-    work = first;
+  if (!strcmp(words[1], "share the runtime")) {
+    dlopen(words[2], RTLD_NOW | RTLD_GLOBAL);  // So the others use this one's runtime.
+    // The second takes the address of the first, but must not take its memoized values.
+    for (int i = 3; i < count; i++) {
+      void *other = load(words[i]);
+      run();
+      int threads = thread_count();
+      dlclose(other);
+      must(thread_count() == threads, "The shared runtime's threads were stopped.");
+    }
+    load(words[2]);
     run();
   } else if (!strcmp(words[1], "fork")) {
     run_in_child(run);
