@@ -7,7 +7,7 @@ a loop goes in front of it. So LLVM needs to run almost no passes.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -52,6 +52,13 @@ class Builder:
     @property
     def depth(self) -> int:
         return len(self.scopes) - 1
+
+    @property
+    def loop_depth(self) -> int:
+        """The depth of the innermost loop's scope, or zero."""
+        return max(
+            [at for at, it in enumerate(self.scopes) if it.kind is ScopeKind.LOOP], default=0
+        )
 
     @property
     def is_cold(self) -> bool:
@@ -148,3 +155,12 @@ class Builder:
         self.label(then)
         self.include(lines)
         self.jump_into(after)
+
+    def only_if(self, condition: Value, type_name: str, compute: Callable[[], Value]) -> Value:
+        """A value that is computed if the condition holds, and is otherwise zero."""
+        before, done = self.fresh("before"), self.fresh("done")
+        self.jump_into(before)
+        with self.when(condition):
+            value = compute()
+            self.jump_into(done)
+        return self.here(f"phi {type_name} [zeroinitializer, %{before}], [{value}, %{done}]")

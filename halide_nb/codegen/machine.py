@@ -16,12 +16,16 @@ import llvmlite.binding as llvm
 
 from halide_nb.codegen.triples import Machine, describe
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.target import Target, TargetFeature, get_host_target
+from halide_nb.target import Target, TargetArch, TargetFeature, get_host_target
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 llvm.initialize_native_asmparser()
 llvm.set_option("halide_nb", "--x86-asm-syntax=intel")
+# A short loop that straddles two blocks of instructions can take a fifth longer.
+llvm.set_option("halide_nb", "--x86-experimental-pref-innermost-loop-alignment=5")
+# Only lines are recorded, and the newer tracker of variables is slow even with none to track.
+llvm.set_option("halide_nb", "--experimental-debug-variable-locations=false")
 
 # With a function of more lines, a module skips the passes whose time grows with their square.
 _LONGEST_TUNED = 3000
@@ -72,7 +76,9 @@ def optimised(
         if effort is Effort.FULL:
             _optimise(module, machine, target.has_feature(TargetFeature.EnableLLVMLoopOpt))
         longest = max(body.count("\n") for body in llvm_text.split("\ndefine "))
-        with _without(_QUADRATIC_PASSES if longest > _LONGEST_TUNED else ()):
+        # Every x86 reorders instructions itself, so scheduling them twice only takes time.
+        needless = ("post-ra",) if target.arch is TargetArch.X86 else ()
+        with _without(_QUADRATIC_PASSES if longest > _LONGEST_TUNED else needless):
             yield machine, module
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from halide_nb.algebra.linear import split
-from halide_nb.codegen import effects, memory, selection
+from halide_nb.codegen import effects, laziness, memory, selection
 from halide_nb.codegen.arithmetic import Arithmetic
 from halide_nb.codegen.builder import Builder, Value
 from halide_nb.codegen.llvm_types import literal, splat, type_name
@@ -29,10 +29,12 @@ from halide_nb.ir.expr import (
     Shuffle,
     Text,
     Var,
+    apply,
 )
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import I32, I64, Type
+from halide_nb.lowering.vectors import any_lane
 
 _WIDE_OPS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX, Op.SELECT})
 _TRANSIENT = READS_MEMORY | HAS_EFFECTS
@@ -53,6 +55,7 @@ class Values:
         self._lasting: dict[Hashable, Value] = {}
         # What reads memory is asked for again in each statement, and `Builder.read` shares it.
         self._transient: dict[Hashable, Value] = {}
+        self._open_arms = 0
         self._arithmetic: dict[Type, Arithmetic] = {}
 
     def math(self, type_: Type) -> Arithmetic:
@@ -109,13 +112,49 @@ class Values:
             return value
         # Operands come first, so that nothing below recurses. An index is not an operand: its
         # terms go into an address one by one.
-        for node in postorder((root,), enter=self._is_pending, operands=memory.operands):
-            value = self._emit(node)
-            if node.traits & _TRANSIENT:
-                self._transient[node] = value
-            else:
-                self.builder.remember(self._lasting, node, value)
+        order = postorder((root,), enter=self._is_pending, operands=memory.operands)
+        arms, skipped = self._costly_arms(order)
+        for node in order:
+            if node in skipped:
+                continue
+            is_lazy = arms and not arms.isdisjoint(((node, 1), (node, 2)))
+            value = self._select_lazily(node, arms) if is_lazy else self._emit(node)
+            table = self._transient if node.traits & _TRANSIENT else self._lasting
+            self.builder.remember(table, node, value)
         return value or self._natural(root)
+
+    def _costly_arms(self, order: list[Expr]) -> tuple[set[laziness.Arm], set[Expr]]:
+        may_branch = len(order) > 10 and self._open_arms < laziness.MOST_NESTED
+        if not (may_branch and any(map(laziness.is_select, order))):
+            return set(), set()
+        root, loop = order[-1], self.builder.loop_depth
+        if root.traits & HAS_EFFECTS or not loop or self.builder.is_cold:
+            return set(), set()
+        moving = {
+            var
+            for var in root.free
+            if var in self._variables and self._variables[var].depth >= loop
+        }
+        return laziness.costly_arms(order, memory.operands, moving)
+
+    def _select_lazily(self, node: Expr, arms: set[laziness.Arm]) -> Value:
+        type_, get = (I64, self.held) if is_wide(node) else (node.type, self.exact)
+        condition = node.args[0]
+
+        def arm(position: int, is_taken: Expr) -> Value:
+            if (node, position) not in arms:
+                return get(node.args[position])
+            is_needed = self.exact(any_lane(is_taken) if is_taken.type.lanes > 1 else is_taken)
+            self._open_arms += 1
+            value = self.builder.only_if(
+                is_needed, type_name(type_), lambda: get(node.args[position])
+            )
+            self._open_arms -= 1
+            return value
+
+        chosen = arm(1, condition), arm(2, apply(Op.NOT, condition.type, (condition,)))
+        is_uniform = condition.type.lanes == 1
+        return self.math(type_).select(self.exact(condition), *chosen, is_uniform=is_uniform)
 
     def _is_pending(self, node: Expr) -> bool:
         if node.traits & _TRANSIENT:

@@ -1,4 +1,4 @@
-"""Regroup sums of integer vectors, which gives the same bits in any order.
+"""Regroup sums of integers, which gives the same bits in any order.
 
     a * 3 + b * 5 + c * 3                     =>    (a + c) * 3 + b * 5
     int32(a) * int32(p) + int32(b) * 7        =>    dot(0, [a0, b0, a1, ...], [p0, 7, p1, ...])
@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from halide_nb.algebra.ranges import may_wrap, range_of
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import Apply, Expr, Load, MaskedLoad, apply, const
+from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, Load, MaskedLoad, apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import keep, postorder
 from halide_nb.ir.types import Type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.context import Options
-from halide_nb.lowering.narrowing import convert, fits, is_vector_data
+from halide_nb.lowering.narrowing import convert, fits
 from halide_nb.lowering.shuffles import interleave
 from halide_nb.lowering.substitution import substitute
 from halide_nb.lowering.vector_unit import Dot
@@ -37,7 +37,7 @@ class _Product(NamedTuple):
 
 def regroup_sums(body: st.Body, options: Options) -> st.Body:
     roots = [expr for stmt in st.walk(body) for expr in stmt.exprs()]
-    nodes = postorder(roots, enter=is_vector_data)
+    nodes = postorder(roots, enter=lambda node: node.traits & READS_MEMORY)
     uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
     inner = {arg for node in nodes if _is_sum(node) for arg in node.args if uses[arg] == 1}
     # Code generation takes an index apart itself.

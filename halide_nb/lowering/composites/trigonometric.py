@@ -6,6 +6,7 @@ They are right for every argument, however large.
 
 from __future__ import annotations
 
+from functools import reduce
 from math import ldexp, pi
 
 from halide_nb.ir.ops import Op
@@ -16,6 +17,7 @@ from halide_nb.lowering.composites.term import Term, nearest_integer, polynomial
 _INVERSE_PI_BITS = 224
 _INVERSE_PI = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820FF28B1D5
 _PIECE_BITS = 29
+_MODEST = 2.0**16  # up to here, two pieces are enough
 # The first part has so few digits that its product with a count of half turns is exact.
 _PI_HIGH = int(pi * 2**6) / 2**6
 
@@ -27,13 +29,12 @@ def _digits(piece: int, is_last: bool) -> float:
     return ldexp(_INVERSE_PI % (1 << above) >> below, below - _INVERSE_PI_BITS)
 
 
-def _half_turns(x: Term) -> list[Term]:
-    """Three numbers, largest first, whose sum is |x| / pi less an even number."""
-    size = abs(x).cast(F64)
+def _half_turns(size: Term) -> list[Term]:
+    """Three numbers, largest first, whose sum is size / pi less an even number."""
     parts = []
     for part in range(3):
         digits = size.like(_digits(part, part == 2))
-        # Once x is so large that a piece can only add an even number, the next takes its place.
+        # Once it is so large that a piece can only add an even number, the next takes its place.
         for skipped in (1, 2, 3):
             is_large = size >= 2.0 ** (25 + skipped * _PIECE_BITS)
             digits = digits.replace(is_large, _digits(part + skipped, part == 2))
@@ -50,25 +51,31 @@ def _count_half_turns(half_turns: Term, phase: float) -> tuple[Term, Term]:
     return count.strict_sub(phase), count_bits
 
 
-def _sin_pi(parts: list[Term], phase: float) -> Term:
-    """sin(pi * (sum(parts) + phase))."""
-    large, medium, small = parts
-    count, count_bits = _count_half_turns(large.strict_add(medium), phase)
-    rest = large.strict_sub(count).strict_add(medium).strict_add(small)
-    return (rest * polynomial(rest * rest, coefficients.SIN_PI)).flip_sign(count_bits << 63)
+def _reduce(parts: list[Term], phase: float) -> Term:
+    """The t within about 1/2 of zero for which sin(pi * t) is sin(pi * (sum(parts) + phase))."""
+    large, *smaller = parts
+    count, count_bits = _count_half_turns(large.strict_add(smaller[0]), phase)
+    return reduce(Term.strict_add, smaller, large.strict_sub(count)).flip_sign(count_bits << 63)
+
+
+def _sin_pi(x: Term, phase: float) -> Term:
+    """sin(|x| + pi * phase). Code generation branches around the long way if no lane needs it."""
+    size = abs(x).cast(F64)
+    short = _reduce([size * _digits(0, False), size * _digits(1, True)], phase)
+    rest = short.replace(abs(x) > _MODEST, _reduce(_half_turns(size), phase))
+    return rest * polynomial(rest * rest, coefficients.SIN_PI)
 
 
 def sin(x: Term) -> Term:
-    return _sin_pi(_half_turns(x), 0).cast(F32).flip_sign(x.sign_bit)
+    return _sin_pi(x, 0).cast(F32).flip_sign(x.sign_bit)
 
 
 def cos(x: Term) -> Term:
-    return _sin_pi(_half_turns(x), 0.5).cast(F32)
+    return _sin_pi(x, 0.5).cast(F32)
 
 
 def tan(x: Term) -> Term:
-    parts = _half_turns(x)
-    return (_sin_pi(parts, 0) / _sin_pi(parts, 0.5)).cast(F32).flip_sign(x.sign_bit)
+    return (_sin_pi(x, 0) / _sin_pi(x, 0.5)).cast(F32).flip_sign(x.sign_bit)
 
 
 def _fast_sin(x: Term, phase: float) -> Term:
