@@ -86,3 +86,35 @@ def test_what_cannot_be_done_is_refused(flags, message, tmp_path, capsys):
 def test_a_target_that_cannot_be_compiled_for_is_an_error_without_a_traceback(tmp_path):
     with pytest.raises(SystemExit, match="cuda"):
         hl.main(["-g", "offset_by", "-o", str(tmp_path), "-e", "stmt", "target=host-cuda"])
+
+
+def written(folder, flags):
+    hl.main(["-o", str(folder), *flags.split()])
+    return {path.name for path in folder.iterdir()}
+
+
+def test_the_environment_gives_a_target_and_adds_to_the_default_outputs(tmp_path, monkeypatch):
+    monkeypatch.setenv("HL_EXTRA_OUTPUTS", "stmt,c_header")
+    monkeypatch.setenv("HL_TARGET", "x86-64-windows-no_runtime")
+    ends = ("lib", "h", "registration.cpp", "stmt")
+    assert written(tmp_path, "-g offset_by") == {f"offset_by.{end}" for end in ends}
+
+
+def test_a_runtime_comes_alone_or_with_a_generator(tmp_path):
+    assert written(tmp_path / "a", "-r shared target=host,host-strict_float") == {"shared.a"}
+    flags = "-r shared -g offset_by -n f -e o,h -t 600 target=host-no_runtime"
+    assert written(tmp_path / "b", flags) == {"shared.o", "f.o", "f.h"}
+
+
+def test_each_of_several_targets_has_its_own_listings(tmp_path):
+    flags = "-g offset_by -n f -e object,c_header,stmt target=host-no_asserts,host"
+    own = {f"f-{it}.{end}" for it in ("host-no_asserts", "host") for end in ("o", "stmt")}
+    assert written(tmp_path, flags) == {*own, "f.h", "f_wrapper.o", "f_runtime.o"}
+    assert "assert" in (tmp_path / "f-host.stmt").read_text()
+    assert "assert" not in (tmp_path / "f-host-no_asserts.stmt").read_text()
+
+
+def test_a_plugin_can_register_a_generator(tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text(FILE.replace("offset_by", "plugged_in"))
+    flags = f"-p {plugin} -g plugged_in -e stmt target=host"
+    assert written(tmp_path / "out", flags) == {"plugged_in.stmt"}

@@ -1,0 +1,71 @@
+"""The CMake package, with real cmake."""
+
+import contextlib
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from halide_nb import cli
+from tests.aot.building import run
+
+EXAMPLE = Path(__file__).parents[2] / "examples/cmake"
+MORE = """
+add_halide_library(portable FROM filters.py GENERATOR box_blur C_BACKEND USE_RUNTIME runtime
+                   PYTHON_EXTENSION glue STMT listing PARAMS radius=0)
+message(STATUS "The listing is ${listing}")
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+add_halide_python_extension_library(extension MODULE_NAME blurs HALIDE_LIBRARIES portable)
+
+add_halide_library(for_arm FROM filters GENERATOR box_blur TARGETS arm-64-linux ASSEMBLY assembly
+                   FEATURES cuda FEATURES[arm-64-linux] arm_dot_prod)
+add_halide_library(automatic FROM filters GENERATOR box_blur USE_RUNTIME runtime
+                   AUTOSCHEDULER Halide::Adams2019)
+"""
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    """The example, with more libraries, in a folder whose name needs quoting."""
+    source = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("cmake") / "a project")
+    with (source / "CMakeLists.txt").open("a") as lists:
+        lists.write(MORE)
+    with contextlib.redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit):
+        cli.main(["cmake-dir"])
+    settings = {"HalideNb_DIR": printed.getvalue().strip()}
+    settings |= dict.fromkeys(("HalideNb_PYTHON", "Python_EXECUTABLE"), sys.executable)
+    options = (f"-D{name}={value}" for name, value in settings.items())
+    assert "The listing is portable.stmt" in run("cmake", source, "-B", source / "build", *options)
+    return source / "build"
+
+
+def test_the_example_builds_and_follows_its_generator(build):
+    run("cmake", "--build", build, "--target", "sharpen")
+    assert run(build / "sharpen") == "100 85 70 180 165 150 \n"
+    assert "Generating" not in run("cmake", "--build", build, "--target", "box_blur")
+    (build.parent / "filters.py").touch()
+    assert "Generating box_blur.o" in run("cmake", "--build", build, "--target", "box_blur")
+
+
+def test_the_c_backend_makes_a_python_extension(build):
+    run("cmake", "--build", build, "--target", "extension")
+    code = (
+        "import blurs, numpy as np; src = np.eye(64, dtype=np.uint8); out = src * 0; "
+        "blurs.portable(src, out); print((out == src).all())"
+    )
+    assert run(sys.executable, "-c", code, cwd=build) == "True\n"
+
+
+def test_a_triple_has_its_own_features_and_a_library_its_own_runtime(build):
+    run("cmake", "--build", build, "--target", "for_arm", "for_arm.runtime")
+    assert "arm-64-linux-arm_dot_prod-no_runtime" in (build / "for_arm.s").read_text()
+
+
+def test_autoscheduler_alone_asks_for_one(build):
+    command = ["cmake", "--build", build, "--target", "automatic"]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert process.returncode
+    assert "No autoscheduler is installed, so Adams2019 cannot be used." in process.stderr
