@@ -15,7 +15,10 @@ from tests.runtime.machines import Program, Query, compile_object, our_runtime
 
 
 def check_on(program, target):
-    return judged(_check_on, program, target)
+    outcome = judged(_check_on, program, target)
+    if "decode_save_opc" in outcome.detail:
+        return Outcome("discarded", "qemu 7 aborts on some of RISC-V's vector conversions")
+    return outcome
 
 
 @cache
