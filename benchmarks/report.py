@@ -178,6 +178,8 @@ def main():
         tiny = take("calls", calls.measure)
 
     print(f"## Results\n\n{machine()}")
+    if options.names:
+        print(f"Of the pipelines, only these were run: {', '.join(options.names)}.")
     print_comparisons(paths, results)
     print_table("Tiny calls", [call_row(*item) for item in tiny.items()])
     in_ms = {
