@@ -161,8 +161,8 @@ def test_the_default_error_handler_prints_and_aborts_even_before_main(objects, t
 
 
 def test_one_from_official_halide_links_beside_ours_in_either_order(objects, tmp_path):
-    x, y, gain = halide.Var("x"), halide.Var("y"), halide.Param(halide.Int(32), "gain")
-    ramp, row, out = map(halide.Func, ("ramp", "row", "out"))
+    x, y, gain = halide.Var("x"), halide.Var("y"), halide.Param(halide.Int(32))
+    ramp, row, out = halide.Func(), halide.Func(), halide.Func()
     ramp[x] = x * gain
     row[x, y] = ramp[x] + y
     out[x, y] = row[x, y]

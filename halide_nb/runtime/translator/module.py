@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from halide_nb.codegen.machine import module_header
 from halide_nb.runtime.native.dialect import Static, layout_of
-from halide_nb.target import Target, TargetOS
+from halide_nb.target import Target, TargetFeature, TargetOS
 
 Function = Callable[..., Any]
 Table = tuple[int, ...] | tuple[str, ...]
@@ -64,10 +64,11 @@ class Module:
 
     def heading(self, function: Function, prototype: str) -> str:
         """What comes before the body of a function's definition."""
-        if function not in self.exports:
-            return f"define internal {prototype} nounwind"
-        heading = f"define {self._linkage} {prototype} nounwind"
-        if self.target.os is not TargetOS.Windows:
+        is_export = function in self.exports
+        heading = f"define {self._linkage if is_export else 'internal'} {prototype} nounwind"
+        if not self.target.has_feature(TargetFeature.JIT):
+            heading += " uwtable"  # for debuggers and profilers to see past it
+        if not is_export or self.target.os is not TargetOS.Windows:
             return heading
         # COFF merges equal definitions only through a section for each.
         return f"${function.__name__} = comdat any\n{heading} comdat"
