@@ -62,6 +62,42 @@ static int take_turns(int count) {
   return halide_do_parallel_tasks(NULL, 2, tasks, NULL);
 }
 
+static int add_index(void *context, int min, int extent, uint8_t *mutexes, void *parent) {
+  halide_mutex_array_lock((struct halide_mutex_array *)mutexes, 1);
+  total += min;
+  return halide_mutex_array_unlock((struct halide_mutex_array *)mutexes, 1);
+}
+
+static int skip_loop(void *context, halide_task_t task, int min, int size, uint8_t *closure) {
+  return size;
+}
+
+static void check_parallel_tasks(void) {
+  void *mutexes = halide_mutex_array_create(2);
+  struct halide_parallel_task_t task = {add_index, mutexes, "sum", NULL, 0, 1, 100, 0, false};
+  total = 0;
+  CHECK(halide_do_parallel_tasks(NULL, 1, &task, NULL) == 0 && total == 5050);
+  halide_mutex_array_destroy(NULL, mutexes);
+  halide_set_custom_parallel_runtime(
+      skip_loop, halide_default_do_task, halide_default_do_loop_task,
+      halide_default_do_parallel_tasks, halide_default_semaphore_init,
+      halide_default_semaphore_try_acquire, halide_default_semaphore_release);
+  CHECK(run_work(quiet, NULL, 1) == 8);
+  CHECK(halide_set_custom_do_par_for(halide_default_do_par_for) == skip_loop);
+}
+
+static void *find_the_total(const char *name) { return &total; }
+
+static void check_symbols(void) {
+  CHECK(!halide_get_symbol("no such symbol") && !halide_load_library("no such library"));
+#if defined(__linux__) && !defined(__arm__) && !defined(__aarch64__)  // Those are linked statically.
+  CHECK(halide_get_symbol("printf") == printf);
+  CHECK(halide_get_library_symbol(halide_load_library("libm.so.6"), "cos"));
+#endif
+  CHECK(halide_set_custom_get_symbol(find_the_total) == halide_default_get_symbol);
+  CHECK(halide_get_symbol("anything") == &total);
+}
+
 static struct halide_buffer_t shorts(void *host, halide_dimension_t *shape) {
   struct halide_buffer_t buffer = {
       .host = host, .type = {halide_type_int, 16, 1}, .dimensions = 2, .dim = shape};
@@ -105,6 +141,8 @@ int main(void) {
   check_threads();
   CHECK(take_turns(2) == 0 && total == 1526);
   CHECK(take_turns(9) == 42);
+  check_parallel_tasks();
+  check_symbols();
   check_buffers();
   check_cache();
   CHECK(halide_float16_bits_to_float(0xC100) == -2.5f && halide_float16_bits_to_double(1) == 0x1p-24);
