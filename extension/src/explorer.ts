@@ -55,20 +55,16 @@ function render({ model, el }: RenderProps<Model>): () => void {
 }
 
 /** What a page holds. Versions share equal panes, so `panes` has indices into `contents`. */
-interface Saved {
-  state: State;
-  panes: Record<string, number>;
-  contents: string[];
-}
+type Saved = [state: State, panes: Record<string, number>, contents: object[]];
 
-export function renderPage(parent: HTMLElement, { state, panes, contents }: Saved): void {
+export function renderPage(parent: HTMLElement, [state, panes, contents]: Saved): void {
   const newest = Math.max(state.versions.length - 1, 0);
   const host: Host = {
     state: () => state,
     onChange: () => undefined,
     fetch<Value>(version: number, name: Subject, view: View = {}) {
-      const json = contents[panes[keyOf(version, name, view)] ?? -1];
-      if (json) return Promise.resolve(JSON.parse(json) as Value);
+      const value = contents[panes[keyOf(version, name, view)] ?? -1];
+      if (value) return Promise.resolve(value as Value);
       const which = `version ${version}${view.target ? ` on ${view.target}` : ""}`;
       return Promise.reject(new Error(`This page does not have that for ${which}.`));
     },

@@ -18,7 +18,8 @@ from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
 
-_TIMED = frozenset({"run", "time", "race", "profile", "load"})  # load may probe the machine
+_TIMED = frozenset({"run", "time", "race", "profile"})
+_QUIET = _TIMED | {"measure_machine"}
 _HEARD = frozenset({"compile", "run"})  # the others only print the same again
 
 
@@ -50,11 +51,11 @@ class Session:
 
     def call(self, method: str, *arguments: object) -> Any:
         """The result of a method of `worker.Worker`."""
-        activity = "running" if method in _TIMED - {"load"} else "compiling"
+        activity = "running" if method in _TIMED else "compiling"
         if self.cancel and self.cancel.is_set():
             raise CancelledError
         try:
-            with checks_paused() if method in _TIMED else nullcontext():
+            with checks_paused() if method in _QUIET else nullcontext():
                 return self.process.call(
                     method, *arguments, deadline=self.deadline, cancel=self.cancel
                 )
@@ -87,6 +88,7 @@ class Bench:
                 session = Session(_shared.process(), self.time_limit, deadline)
                 if _shared.loaded is not self.problem:
                     session.call("load", self.problem)
+                    session.call("measure_machine")
                     _shared.loaded = self.problem
                 session.cancel = cancel
                 yield session

@@ -23,21 +23,28 @@ _comparing = threading.Lock()
 
 
 class Reference:
-    """The outputs that an algorithm defines. Making one starts the evaluator."""
+    """The outputs that an algorithm defines.
+
+    The evaluator's process starts up at once, but has no work until the first check, so that it
+    does not hold up version 0.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._tolerance = tolerance_for(problem.algorithm)
         self._expected: Future[Outputs] = Future()
         self._passed: Outputs = ()
-        self._is_cancelled = False
+        self._has_started = self._is_cancelled = False
         self._process = WorkerProcess()
+        self._process.give_way()
         _evaluators.add(self._process)
-        threading.Thread(target=self._evaluate, daemon=True).start()
 
     def check(self, outputs: Outputs, report: Callable[[Check], None]) -> None:
         """Judge some outputs in the background. Python's exit waits, but not for the evaluator."""
         may_take_long = not self._expected.done()
+        if not self._has_started:
+            self._has_started = True
+            threading.Thread(target=self._evaluate, daemon=True).start()
         threading.Thread(target=lambda: report(self._judge(outputs)), daemon=may_take_long).start()
 
     def cancel(self) -> None:

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -100,12 +100,8 @@ class Explorer:
         """Called after each change, perhaps from another thread."""
         self.gallery = Gallery(problem)
         self.bench = Bench(problem, time_limit)
-        self._can_run = problem.target.can_run_here()
-
-    @cached_property
-    def _reference(self) -> Reference:
-        """First needed once version 0 is ready, so that it does not hold that up."""
-        return Reference(self.problem)
+        # There is none for code that this machine cannot run.
+        self._reference = Reference(problem) if problem.target.can_run_here() else None
 
     @property
     def time_limit(self) -> float:
@@ -139,7 +135,7 @@ class Explorer:
         try:
             with self.bench.session(cancel) as session:
                 build = session.call("compile", cell)
-                first_run = session.call("run", cell) if self._can_run else None
+                first_run = session.call("run", cell) if self._reference else None
                 version = Version(len(self.history), cell, build, self.bench, first_run)
                 self.history.append(version)
                 self.error = ""
@@ -171,7 +167,7 @@ class Explorer:
             if previous and not version.comparison:
                 version.comparison = Comparison(previous.require_timed(), version.require_timed())
             version.is_settled = True
-            if outputs:
+            if outputs and self._reference:
                 self._reference.check(outputs, partial(self._checked, version))
             else:
                 version.checking.set_result(Check("unchecked", "It was interrupted."))
@@ -270,7 +266,7 @@ class Explorer:
 
     def close(self) -> None:
         """Stop the reference evaluator if it is still at work, leaving the versions unchecked."""
-        if self._can_run:
+        if self._reference:
             self._reference.cancel()
 
     def describe(self, version: Version) -> str:

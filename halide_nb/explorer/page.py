@@ -102,16 +102,13 @@ def _contents(explorer: "Explorer") -> Iterator[tuple[str, str]]:
 def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
     """The user's text is only in the title, escaped, and in the data, which is in base 64."""
     indices = {text: index for index, text in enumerate(dict.fromkeys(contents.values()))}
-    saved = {
-        "state": state,
-        "panes": {key: indices[text] for key, text in contents.items()},
-        "contents": list(indices),
-    }
+    places = {key: indices[text] for key, text in contents.items()}
+    saved = f"[{panes.to_json(state)},{panes.to_json(places)},[{','.join(indices)}]]"
     return _PAGE.format(
         title=html.escape(state["title"]),
         styles=STYLES.read_text("utf-8"),
         bundle=_packed_bundle(),
-        data=_packed(panes.to_json(saved).encode(), level=1),
+        data=_packed(saved.encode(), level=1),
     )
 
 

@@ -57,7 +57,8 @@ def contents(explorer: "Explorer", version: Version, name: str, base: Version | 
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), check_circular=False)
+    """A dataclass stands for its fields."""
+    return json.dumps(value, separators=(",", ":"), check_circular=False, default=vars)
 
 
 def _listing(name: ListingName, version: Version) -> Json:
@@ -98,7 +99,7 @@ _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "measured": gutters.measured,
     "hints": gutters.hints,
     "profile": _profile,
-    "traversal": lambda version: asdict(version.traversal),
+    "traversal": lambda version: vars(version.traversal),
 }
 
 

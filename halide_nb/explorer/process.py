@@ -16,6 +16,7 @@ from halide_nb.errors import HalideError
 from halide_nb.explorer import channel
 
 _LONGEST_PRINTOUT = 10_000
+_LOWER_PRIORITY = 10
 _POLLING_INTERVAL, _PATIENCE = 0.01, 0.5  # seconds
 
 
@@ -84,6 +85,11 @@ class WorkerProcess:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+
+    def give_way(self) -> None:
+        """Lower its priority, for work that nobody is waiting for."""
+        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY
+        os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
     def pause(self) -> None:
         self._process.send_signal(signal.SIGSTOP)

@@ -64,7 +64,10 @@ class Worker:
 
     def load(self, problem: Problem) -> None:
         self._problem, self._arguments, self._kept = problem, Arguments(problem), {}
-        host_machine()  # it is measured once and kept, so that must happen while all is quiet
+
+    def measure_machine(self) -> None:
+        """Its peaks are measured once and kept, so that must happen while all is quiet."""
+        host_machine()
 
     def compile(self, cell: Cell, target: Target | None = None) -> Build:
         """For the problem's target by default. Only that one's code is kept, to be run."""
@@ -130,7 +133,6 @@ class Worker:
         return controls.legal_sites(text, index, self._problem.algorithm, self._problem.target)
 
     def evaluate(self, problem: Problem) -> Outputs:
-        os.nice(10)
         algorithm = problem.algorithm
         results = evaluate(
             algorithm,

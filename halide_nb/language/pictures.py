@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,14 +38,20 @@ def picture_of(array: NDArray[Any]) -> Image | None:
 def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     if array.dtype == np.uint8:
         return array
-    values = array.astype(np.float64)
-    finite = values[np.isfinite(values)]
-    lowest, highest = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    # One copy, no wider than it must be and changed in place: large images are slow to allocate.
+    values: NDArray[np.floating] = array.astype("f4" if array.itemsize <= 2 else "f8")
+    lowest, highest = float(values.min()), float(values.max())
+    if not math.isfinite(highest - lowest):
+        finite = values[np.isfinite(values)]
+        lowest, highest = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
     if array.dtype.kind not in "iu" and lowest >= -0.5 and highest <= 2:
         lowest, highest = 0.0, 1.0
     with np.errstate(all="ignore"):
-        scaled = (values - lowest) / ((highest - lowest) or 1.0)
-    return np.asarray(np.rint(np.nan_to_num(scaled).clip(0, 1) * 255), np.uint8)
+        values -= lowest
+        values /= (highest - lowest) or 1.0
+        values *= 255
+    np.fmin(np.fmax(values, 0, out=values), 255, out=values)  # a NaN becomes black
+    return np.asarray(np.rint(values, out=values), np.uint8)
 
 
 def png_of(array: NDArray[Any]) -> bytes | None:
