@@ -57,6 +57,14 @@ def test_the_assembly_has_lines_and_its_object_runs(effort):
         ("x86-64-osx-avx10_1-x86apx", r"vmulps.*zmm", 1),
         ("arm-64-linux-armv82a-arm_dot_prod-arm_fp16", r"fmul.*4s", 4),
         ("arm-64-linux-no_neon", r"fmul\ts", 16),
+        ("arm-64-ios-simulator", r"fmul.4s", 4),
+        ("arm-32-linux-armv82a-arm_dot_prod-arm_fp16", r"vmul.f32\tq", 4),
+        ("arm-32-android-no_neon", r"vmul.f32\ts", 16),
+        ("riscv-64-linux", r"fmul.s", 16),
+        ("riscv-64-linux-rvv", r"16, e32, m4", 1),
+        ("riscv-64-linux-rvv-vector_bits_128-vector_bits_512", r"16, e32, m1", 1),
+        ("wasm-32-wasmrt-wasm_mvponly", r"f32.mul", 16),
+        ("wasm-32-wasmrt-wasm_simd128", r"f32x4.mul", 4),
     ],
 )
 def test_exactly_the_targets_instructions_are_used(text, multiply, count, capfd):

@@ -1,5 +1,8 @@
 """The laws of target strings, on random ones."""
 
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
@@ -103,6 +106,14 @@ def test_any_text_is_a_target_or_is_refused(text):
 def test_negative_features_have_positive_forms(name):
     assert str(Target(f"arm-64-linux-no_{name}-{name}")) == "arm-64-linux"
     assert str(Target(f"arm-64-linux-{name}-no_{name}")) == f"arm-64-linux-no_{name}"
+
+
+def test_the_manuals_examples_hold():
+    manual = (Path(__file__).parents[2] / "docs/targets.md").read_text()
+    examples = re.findall(r"\. \| `(\S+)` \| `(\S+)` \|$", manual, re.MULTILINE)
+
+    assert len(examples) > 5
+    assert [(text, str(Target(text))) for text, _ in examples] == examples
 
 
 def test_neon_goes_with_what_needs_it():

@@ -147,6 +147,17 @@ _RULES = {
     "<rounding>shrn<upper>": "shift lanes right and narrow them {1} {0}",
     "<sign>q<rounding>shru?n<upper>": "shift {0} lanes right {1}, and narrow them {2}, saturating",
     "<rounding><sum>hn<upper>": "{1} lanes {2}, keeping the high halves {0}",
+    # SVE, whose vectors are as wide as the processor makes them.
+    "rdvl|addvl|(?:cnt|inc|dec)[bhwd]": "get, add or subtract the number of lanes in a vector",
+    "ptrue|while(?:l[etos])": "make a mask of the lanes to work on",
+    "<move>1s?[bhwd]": "{} the lanes that a mask picks",
+    "ld1rs?[bhwd]": "load a value into every lane",
+    "index": "set the lanes to evenly spaced integers",
+    "sel": "choose each lane from one of two vectors, by a mask",
+    "movprfx": "copy a vector, as the start of the next instruction's result",
+    "cmp<condition>": "compare integer lanes for {}, giving a mask",
+    "mad|msb": "multiply integer lanes, and add or subtract",
+    "[sup]unpk(?:lo|hi)": "widen one half of the lanes",
     # Floats.
     "f<arithmetic>": "{} floats",
     "faddp": "add adjacent pairs of floats",

@@ -28,6 +28,7 @@ _SCALAR = {
     "push": "save registers on the stack",
     "pop": "restore registers from the stack, and return if pc is among them",
     "trap|udf": "trap: this place cannot be reached",
+    "mrs|msr": "save or restore the flags",
     "nop|yield": "do nothing",
     "cm[pn]": "compare integers, setting the flags for a later jump or condition",
     "tst|teq": "AND or XOR integers, only to set the flags",
