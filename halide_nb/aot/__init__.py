@@ -6,6 +6,7 @@ pipeline           a program, compiled to the same units as in the JIT
 interface, mangling   the C function that it becomes, and that function's symbols
 wrappers           the function, its `_argv` and its `_metadata`, in LLVM IR
 code, joining      the object, its assembly and its LLVM IR
+libraries          the runtime and its helpers, for any processor
 backtraces         debug information that points into the Stmt file
 sources, c_source  headers and C++ files, partly from `templates/`
 archive, files     static libraries, and writing atomically

@@ -21,24 +21,21 @@ import llvmlite.binding as llvm
 from halide_nb.aot.backtraces import DebugModule, Frames, StmtLines
 from halide_nb.aot.interface import ARGV, METADATA, PLAIN, Interface
 from halide_nb.aot.joining import exported_symbols, join
+from halide_nb.aot.libraries import cached_assembly, definitions, exports, runtime, support
 from halide_nb.aot.mangling import symbol
 from halide_nb.aot.pipeline import Pipeline
 from halide_nb.aot.wrappers import Wrappers
 from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest, nest_symbol
-from halide_nb.codegen.machine import Effort, MachineCode, assemble, machine_identity, optimised
+from halide_nb.codegen.machine import Effort, assemble, optimised
 from halide_nb.codegen.module import Module
 from halide_nb.errors import HalideError
 from halide_nb.ir.stmt import CallNest, Stmt, walk
 from halide_nb.lowering.entry import PIPELINE_IDENTITY
-from halide_nb.runtime import cache
-from halide_nb.runtime.portable import runtime_module, support_module
 from halide_nb.runtime.units import Unit
-from halide_nb.target import Target, TargetArch, TargetFeature, TargetOS, get_host_target
-from halide_nb.target.features import INSTRUCTIONS
+from halide_nb.target import Target, TargetOS, get_host_target
 
 _HELPER = re.compile(r"halide_nb_\w+")
 _FOLDER_AND_FILE = re.compile(r'(\t\.file\t\d+ "(?:[^"\\\n]|\\.)*)" "')
-_LOCAL = (llvm.Linkage.internal, llvm.Linkage.private)
 
 
 class _Placed(NamedTuple):
@@ -91,11 +88,13 @@ class Code:
     @cached_property
     def object(self) -> tuple[bytes, list[str]]:
         """The file, and the symbols that it exports."""
+        if not (self._placed or self._choice):
+            return runtime(self._target).object()
         if self._is_joined:
             return assemble(self.assembly, self._target), exported_symbols(self.assembly)
         with self._linked() as (machine, module):
-            exports = [it.name for it in _definitions(module) if it.linkage not in _LOCAL]
-            return bytes(machine.emit_object(module)), exports
+            symbols = exports(module)
+            return bytes(machine.emit_object(module)), symbols
 
     def llvm_assembly(self) -> str:
         with self._linked() as (_, module):
@@ -152,25 +151,22 @@ class Code:
             parts.append((placed.pipeline.compiled.units[0].code.assembly, renamed))
         wrappers = self._wrappers()
         key = hashlib.sha256(wrappers.encode()).hexdigest()
-        parts.append((_cached_assembly(key, lambda: wrappers, self._target, Effort.QUICK, ""), {}))
-        base, runtime, support = _baseline(self._target), "", ""
-        if self._has_runtime:
-            runtime = _library_assembly(runtime_module, base)
-        if self._placed:
-            needed = self._helpers(wrappers).difference(exported_symbols(runtime))
-            support = _library_assembly(support_module, base, sorted(needed))
-        return join(parts, self._public, (support, runtime))
+        parts.append((cached_assembly(key, lambda: wrappers, self._target, Effort.QUICK), {}))
+        shared = runtime(self._target).assembly() if self._has_runtime else ""
+        needed = self._helpers(wrappers).difference(exported_symbols(shared))
+        own = support(self._target, needed).assembly() if self._placed else ""
+        return join(parts, self._public, (own, shared))
 
     @contextmanager
     def _linked(self) -> Iterator[tuple[llvm.TargetMachine, llvm.ModuleRef]]:
         nests, *others = self._unit_modules()
         others.append(wrappers := self._wrappers())
         if self._placed:
-            others.append(support_module(_baseline(self._target), self._helpers(wrappers)))
+            others.append(support(self._target, self._helpers(wrappers)).llvm_text())
         if self._has_runtime:
-            others.append(runtime_module(_baseline(self._target)))
+            others.append(runtime(self._target).llvm_text())
         with optimised(nests, self._target, Effort.FULL, others) as (machine, module):
-            for value in _definitions(module):
+            for value in definitions(module):
                 if value.linkage == llvm.Linkage.external and value.name not in self._public:
                     value.linkage = llvm.Linkage.internal
             yield machine, module
@@ -197,34 +193,3 @@ class Code:
             emit_entry(entry, placed.entry, unit.lowered, lines(unit), placed.calls.__getitem__)
             entries.append(str(entry).replace(f'@"{PIPELINE_IDENTITY}"', f"@{placed.identity}"))
         return [str(nests), *entries]
-
-
-def _definitions(module: llvm.ModuleRef) -> list[llvm.ValueRef]:
-    return [it for it in (*module.functions, *module.global_variables) if not it.is_declaration]
-
-
-def _baseline(target: Target) -> Target:
-    """A linker keeps any one copy of a weak function, so each must run on every processor."""
-    optional = INSTRUCTIONS[target.arch] if target.arch in (TargetArch.X86, TargetArch.ARM) else {}
-    features = target.features - optional.keys() - {TargetFeature.NoRuntime}
-    return Target(target.os, target.arch, target.bits, features)
-
-
-def _library_assembly(make: Callable[..., str], target: Target, *more: object) -> str:
-    key, prefix = f"{make.__name__} {target} {more}", make.__name__.replace("_module", ".")
-    return _cached_assembly(key, lambda: make(target, *more), target, Effort.FULL, prefix)
-
-
-def _cached_assembly(
-    key: str, make: Callable[[], str], target: Target, effort: Effort, prefix: str
-) -> str:
-    """Local symbols get the prefix, so that none is mistaken for a user's function."""
-    key = f"aot {key} {machine_identity(target)}"
-    if (code := cache.load(key)) is None:
-        with optimised(make(), target, effort) as (machine, module):
-            for value in _definitions(module):
-                if prefix and value.linkage == llvm.Linkage.internal:
-                    value.name = prefix + value.name
-            code = MachineCode(str(machine.emit_assembly(module)), b"")
-        cache.store(key, code)
-    return code.assembly

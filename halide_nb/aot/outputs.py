@@ -46,6 +46,7 @@ class _Build:
         self.target, self.paths = target, dict(paths)
         self.pipelines = list(map(Pipeline, programs))
         self._start = time.perf_counter()
+        self._has_runtime = not (programs and target.has_feature(_F.NoRuntime))
         self._stmt_file = None
         code_paths = [path for kind, path in paths.items() if kind in _MACHINE_CODE]
         if programs and code_paths and target.features_any_of((_F.Debug, _F.EnableBacktraces)):
@@ -55,8 +56,16 @@ class _Build:
 
     @cached_property
     def code(self) -> Code:
-        has_runtime = not (self.pipelines and self.target.has_feature(_F.NoRuntime))
+        return self._code(has_runtime=self._has_runtime)
+
+    def _code(self, has_runtime: bool) -> Code:
         return Code(self.target, self.pipelines, has_runtime=has_runtime, stmt_file=self._stmt_file)
+
+    def _members(self) -> dict[str, Code]:
+        """The runtime is a member of its own, so that a program links only one copy of it."""
+        if not (self.pipelines and self._has_runtime):
+            return {"": self.code}
+        return {"": self._code(has_runtime=False), "_runtime": Code(self.target, has_runtime=True)}
 
     def files(self) -> Files:
         # The log comes last, since it reports on the others.
@@ -68,8 +77,7 @@ class _Build:
             case _O.object:
                 return self.code.object[0]
             case _O.static_library:
-                name = self.paths[kind].stem + extension(_O.object, self.target)
-                return archive([Member(name, *self.code.object)], self.target)
+                return _library(self.paths[kind], self._members(), self.target)
             case _O.assembly:
                 return self.code.assembly
             case _O.bitcode:
@@ -111,6 +119,13 @@ class _Build:
         }
 
 
+def _library(path: Path, parts: Mapping[str, Code], target: Target) -> bytes:
+    """Each part's key ends the name of its member."""
+    ending = extension(_O.object, target)
+    members = [Member(path.stem + suffix + ending, *it.object) for suffix, it in parts.items()]
+    return archive(members, target)
+
+
 @cache
 def _page_writer(kind: OutputFileType) -> Any:
     """The explorer, which is a higher layer, draws the pages."""
@@ -150,52 +165,46 @@ def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], path
     """
     if len(programs) == 1:
         return build(programs, paths)
-    common = _common([program.target for program in programs])
+    common, last = _common([program.target for program in programs]), programs[-1]
     _check_variants(programs, suffixes, common, paths)
-    shared = {_O.static_library, _O.c_header, _O.compiler_log, *_OF_ONE_INTERFACE}
-    files: Files = {}
-    variants, members = [], []
-    for index, (program, suffix) in enumerate(zip(programs, suffixes, strict=True)):
-        own: Paths = {
-            kind: _suffixed(path, f"-{suffix}", extension(kind, common))
-            for kind, path in paths.items()
-            if kind not in _OF_ONE_INTERFACE and kind is not _O.c_header
-        }
-        name = f"{program.name}_{index}_" + re.sub(r"\W", "_", suffix, flags=re.ASCII)
-        target = program.target.with_feature(_F.NoRuntime)
-        linkage = LinkageType.ExternalPlusArgv
-        variant = _Build([replace(program, name=name, target=target, linkage=linkage)], target, own)
-        variant.paths = {kind: it for kind, it in variant.paths.items() if kind not in shared}
-        files |= variant.files()
-        variants.append(variant)
-        members.append((f"-{suffix}", variant.code))
-    interfaces = [variant.pipelines[0].interface for variant in variants]
-    last = programs[-1]
-    outer = replace(
-        interfaces[-1],
-        name=split_name(last.name, last.target)[1],
-        target=last.target,
-        linkage=last.linkage,
-    )
-    if len({tuple(it[:4] for it in each.arguments) for each in interfaces}) > 1:
+    name = split_name(last.name, last.target)[1]
+    variants = {
+        f"-{suffix}": _variant(program, index, suffix, paths)
+        for index, (program, suffix) in enumerate(zip(programs, suffixes, strict=True))
+    }
+    inner = [variant.pipelines[0].interface for variant in variants.values()]
+    outer = replace(inner[-1], name=name, target=last.target, linkage=last.linkage)
+    if len({tuple(argument[:4] for argument in it.arguments) for it in inner}) > 1:
         raise HalideError(f"The arguments of {last.name} must be the same for all of its targets.")
-    glue = [("_wrapper", Code(common, has_runtime=False, choice=(outer, interfaces)))]
+    glue = {"_wrapper": Code(common, has_runtime=False, choice=(outer, inner))}
     if not common.has_feature(_F.NoRuntime):
-        glue.append(("_runtime", Code(common, has_runtime=True)))
-    ending = extension(_O.object, common)
+        glue["_runtime"] = Code(common, has_runtime=True)
+    files = {path: text for it in variants.values() for path, text in it.files().items()}
     for kind, path in paths.items():
         if kind is _O.object:
-            files |= {_suffixed(path, name, ending): code.object[0] for name, code in glue}
+            ending = extension(kind, common)
+            files |= {_suffixed(path, end, ending): code.object[0] for end, code in glue.items()}
         elif kind is _O.static_library:
-            parts = [Member(path.stem + name + ending, *it.object) for name, it in glue + members]
-            files[path] = archive(parts, common)
+            own = {suffix: variant.code for suffix, variant in variants.items()}
+            files[path] = _library(path, glue | own, common)
         elif kind is _O.c_header:
             files[path] = sources.c_header([outer])
         elif kind is _O.compiler_log:
-            files[path] = json.dumps([variant.log() for variant in variants], indent=2) + "\n"
+            files[path] = json.dumps([it.log() for it in variants.values()], indent=2) + "\n"
         elif kind in _OF_ONE_INTERFACE:
             files[path] = _OF_ONE_INTERFACE[kind](outer)
     return files
+
+
+def _variant(program: Program, index: int, suffix: str, paths: Paths) -> _Build:
+    name = f"{program.name}_{index}_" + re.sub(r"\W", "_", suffix, flags=re.ASCII)
+    target = program.target.with_feature(_F.NoRuntime)
+    own = {kind: _suffixed(it, f"-{suffix}", extension(kind, target)) for kind, it in paths.items()}
+    renamed = replace(program, name=name, target=target, linkage=LinkageType.ExternalPlusArgv)
+    variant = _Build([renamed], target, own)
+    for shared in (_O.static_library, _O.c_header, _O.compiler_log, *_OF_ONE_INTERFACE):
+        variant.paths.pop(shared, None)
+    return variant
 
 
 def _check_variants(

@@ -19,7 +19,8 @@ int main(void) {
         const struct halide_filter_argument_t *it = metadata->arguments + i;
         printf("%s %d %d %d %d %d:", it->name, it->kind, it->dimensions, it->type.code,
                it->type.bits, it->type.lanes);
-        const void *scalars[] = {it->scalar_def, it->scalar_min, it->scalar_max, it->scalar_estimate};
+        const void *scalars[] = {it->scalar_def, it->scalar_min, it->scalar_max,
+                                 it->scalar_estimate};
         for (int s = 0; s < 4; s++) {
             unsigned long long bits = 0;
             if (scalars[s]) memcpy(&bits, scalars[s], (it->type.bits + 7) / 8);
@@ -110,7 +111,8 @@ LINKERS = {
     "-undefined dynamic_lookup -map linked.map -o linked",
     "arm-64-osx": "lld -flavor darwin -arch arm64 -platform_version macos 11 11 -dylib "
     "-undefined dynamic_lookup -map linked.map -o linked",
-    "x86-64-windows": "lld-link /dll /noentry /nodefaultlib /export:caller /force:unresolved /map:linked.map",
+    "x86-64-windows": "lld-link /dll /noentry /nodefaultlib "
+    "/export:caller /force:unresolved /map:linked.map",
     "arm-64-linux": "ld.lld -shared -Map=linked.map",
 }
 
@@ -161,3 +163,14 @@ def test_a_call_chooses_the_first_target_that_can_run(kind, tmp_path):
     assert len(inputs) == (1 if kind == "static_library" else 5)
     assert run_program(tmp_path, CHOOSES, *inputs) == "0 1 0 which\n"
     assert run(build_program(tmp_path, CHOOSES, "-DANSWER=0", *inputs)) == "0 2 2 which\n"
+
+
+def test_the_weak_helpers_of_a_newer_target_run_on_any_processor(tmp_path):
+    """The linker may choose these copies for a library that was built without AVX."""
+    x, f = hl.Var("x"), hl.Func("f")
+    f[x] = hl.print(hl.f32(x) * 1.5)
+    f.compile_to_assembly(tmp_path / "f.s", [], hl.Target("x86-64-osx-avx2"))
+    own, _, weak = (tmp_path / "f.s").read_text().partition(".weak_definition")
+    assert "\tvmulss" in own
+    assert "_halide_nb_print:" in weak
+    assert not re.search(r"^\tv", weak, re.MULTILINE)

@@ -59,10 +59,19 @@ def test_each_relative_writes_its_files(tmp_path, monkeypatch):
     f.compile_to_static_library("c", [], "", hl.Target("x86-64-windows-no_runtime"))
     f.compile_to({O.compiler_log: "a.log"}, [], "ramp")
     expected = {
-        "a.o": b"ramp_argv", "a.h": b"int named(struct halide_buffer_t *ramp);",
-        "a.s": b"named_metadata:", "a.bc": b"BC", "a.ll": b"@ramp_argv", "a.cpp": b"ramp_argv",
-        "a.stmt": b"produce ramp", "a.html": b"<title>ramp", "a.log": b"no_runtime",
-        "b.1.o": b"no_runtime", "b.1.h": b"ramp_argv", "c.lib": b"!<arch>", "c.h": b"ramp_argv",
+        "a.o": b"ramp_argv",
+        "a.h": b"int named(struct halide_buffer_t *ramp);",
+        "a.s": b"named_metadata:",
+        "a.bc": b"BC",
+        "a.ll": b"@ramp_argv",
+        "a.cpp": b"ramp_argv",
+        "a.stmt": b"produce ramp",
+        "a.html": b"<title>ramp",
+        "a.log": b"no_runtime",
+        "b.1.o": b"no_runtime",
+        "b.1.h": b"ramp_argv",
+        "c.lib": b"!<arch>",
+        "c.h": b"ramp_argv",
     }
     files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert files.keys() == expected.keys()

@@ -109,7 +109,8 @@ def image(code, rows, columns, values):
 src, out = image("B", 3, 5, range(15)), image("f", 2, 4, [0] * 8)
 smooth(src, out=out, gain=0.25)
 print(out.tolist())
-numbers, echoed = [True, -100, 255, -3, 65535, -5, 2**32 - 1, -2**63, 2**63, 0.5, 0.1], array.array("d", [0] * 11)
+numbers = [True, -100, 255, -3, 65535, -5, 2**32 - 1, -2**63, 2**63, 0.5, 0.1]
+echoed = array.array("d", [0] * 11)
 scalars(*numbers, echoed)
 assert list(echoed) == numbers
 for function, *arguments in [
@@ -212,7 +213,8 @@ int main() {
     const Halide::Target target = Halide::get_jit_target_from_environment();
     Halide::Buffer<float> out = smooth::generate(target, {src, 0.5f}).realize({4, 1});
     Halide::Realization pair = tone::Curve::generate(target, {src}).realize({5, 2});
-    printf("%g %d %d\n", out(3, 0), Halide::Buffer<uint8_t>(pair[0])(4, 0), Halide::Buffer<int>(pair[1])(4, 1));
+    printf("%g %d %d\n", out(3, 0), Halide::Buffer<uint8_t>(pair[0])(4, 0),
+           Halide::Buffer<int>(pair[1])(4, 1));
 }
 """
 
