@@ -21,6 +21,7 @@ from benchmarks.sides import BURST_SECONDS, ROOT, SETTLE_SECONDS
 from benchmarks.worker import check, fastest
 
 OPTIONS = ("-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w")
+OPTIONS += ("-Wno-psabi",)
 PIPELINES = sorted(path.stem for path in (ROOT / "benchmarks/pipelines").glob("*.py"))
 ROUNDS = 3
 

@@ -35,7 +35,11 @@ HALIDE_NB_INLINE void store_strided(T *to, int64_t at, int64_t stride, const Vec
     "load_scattered": """\
 template <class V, class T, class I>
 HALIDE_NB_INLINE V load_scattered(const T *from, int64_t at, const I &offsets) {
-    return generate<V>([&](int i) HALIDE_NB_INLINED { return from[at + offsets[i]]; });
+    typename I::Lane each[V::size];
+    T lanes[V::size];
+    store(each, 0, offsets);
+    _Pragma("GCC unroll 8") for (int i = 0; i < V::size; i++) lanes[i] = from[at + each[i]];
+    return load<V>(lanes, 0);
 }""",
     "store_scattered": """\
 template <class T, int N, class I>

@@ -180,8 +180,15 @@ HALIDE_NB_INLINE V convert(const Vec<T, N> &a) {
     } else if constexpr (Vec<T, N>::is_split) {
         typedef Vec<To, N / 2> Half;
         return {rearranged<0>(convert<Half>(a.low), convert<Half>(a.high), up_to<N>)};
-    } else if constexpr (sizeof(To) > sizeof(T)) {
-        return generate<V>([&](int i) HALIDE_NB_INLINED { return a.lanes[i]; });
+#if defined(__SSE4_1__) && !defined(__clang__)
+    } else if constexpr (sizeof(To) > sizeof(T) && sizeof a >= 8) {
+        // GCC widens in one instruction only in this form, and if it cannot see the lanes' source.
+        typename Vec<T, N>::Native lanes = a.lanes;
+        __asm__("" : "+v"(lanes));
+        return generate<V>([&](int i) HALIDE_NB_INLINED { return lanes[i]; });
+#endif
+    } else if constexpr (std::is_integral_v<T> && sizeof(To) > 2 * sizeof(T)) {
+        return convert<V>(convert<Vec<Signed<T[2]>, N>>(a));
     } else {
         return {__builtin_convertvector(a.lanes, typename V::Native)};
     }

@@ -95,6 +95,13 @@ def cast(to: Type, value: Expr) -> Expr:
     return value if value.type is to else apply(Op.CAST, to, (value,))
 
 
+def unwidened(value: Expr) -> Expr:
+    """An integer in the narrower type that it was cast from, if that changes nothing."""
+    source = value.args[0].type if is_apply(value, Op.CAST) else value.type
+    is_widening = source.is_integer and source.bits < value.type.bits
+    return value.args[0] if is_widening and value.type.is_signed else value
+
+
 def plain(op: Op, a: Expr, b: Expr | int) -> Expr:
     """C's operator, for operands that it is defined for."""
     b = uniform(a.type, b) if isinstance(b, int) else b

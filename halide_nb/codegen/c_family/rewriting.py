@@ -19,6 +19,7 @@ from halide_nb.codegen.c_family.nodes import (
     is_apply,
     plain,
     select,
+    unwidened,
     wrapping,
 )
 from halide_nb.codegen.c_family.operators import as_number, operate, stored_type
@@ -238,7 +239,7 @@ class _Rewriter:
             suffix, place = "_strided", [*place, self._held(ramp[1])]
         elif offsets:
             suffix = "_pairs" if is_apply(index, Op.PAIRS) else "_scattered"
-            place.append(self._exact(offsets))
+            place.append(unwidened(self._exact(offsets)))
         return (f"{suffix}_masked", [*place, self._exact(mask)]) if mask else (suffix, place)
 
     def _load(self, node: ex.Load | ex.MaskedLoad) -> Expr:
