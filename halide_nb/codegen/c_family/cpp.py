@@ -22,7 +22,7 @@ _ALSO_USES = {
     **{f"vector_reduce_{name}": [f"vector {name}"] for name in ("min", "max")},
     "ramp": ["operator+", "operator*"],
     "load_pairs": ["vector reinterpret"],
-    "vector rounded": ["rounded"],
+    **{f"vector {it}": [it] for it in ("rounded", "sqrt", "round", "floor", "ceil", "trunc")},
 }
 _FOUND_BY_NAME = _HELPERS.keys() - SCALARS.keys()
 _TOLD_THEIR_TYPE = re.compile(r"load(_.*)?|broadcast|ramp|vector_of|reinterpret")

@@ -83,6 +83,32 @@ def _reduction(name: str, combined: str) -> str:
 }}"""
 
 
+def _instruction(name: str, x86: str, arm: str) -> str:
+    """Compilers vectorize these only under options that give up errno and exceptions."""
+    return f"""\
+{_FUNCTION} Vec<T, N> {name}(const Vec<T, N> &a) {{
+    if constexpr (Vec<T, N>::is_split) {{
+        return {{{name}(a.low), {name}(a.high)}};
+#if defined(__AVX__) || defined(__aarch64__)
+    }} else if constexpr (sizeof a >= 16) {{
+        typename Vec<T, N>::Native lanes = a.lanes;
+#if defined(__AVX__)
+        if constexpr (sizeof(T) == 4) __asm__({x86.replace("@", "s")} : "+v"(lanes));
+        else __asm__({x86.replace("@", "d")} : "+v"(lanes));
+#else
+        if constexpr (sizeof(T) == 4) __asm__("{arm} %0.4s, %0.4s" : "+w"(lanes));
+        else __asm__("{arm} %0.2d, %0.2d" : "+w"(lanes));
+#endif
+        return {{lanes}};
+#endif
+    }} else {{
+        return generate<Vec<T, N>>([&](int i) HALIDE_NB_INLINED {{ return {name}(a[i]); }});
+    }}
+}}"""
+
+
+# The x86 instruction's mode, and the letter that ends ARM's.
+_ROUNDINGS = {"round": (8, "n"), "floor": (9, "m"), "ceil": (10, "p"), "trunc": (11, "z")}
 _SYMBOLS = ("+", "-", "*", "/", "&", "|", "^", "<<", ">>", "==", "!=", "<", "<=")
 REDUCTION_OPERATORS = {"add": "+", "mul": "*", "and": "&", "or": "|"}
 
@@ -208,6 +234,17 @@ HALIDE_NB_INLINE V reinterpret(const Vec<T, N> &a) {
         f"(typename Vec<T, N>::Native)((typename {_MASK}::Native)a.lanes & "
         "Signed<T>(sizeof(T) == 4 ? INT32_MAX : INT64_MAX))",
     ),
+    "vector sqrt": _instruction("sqrt", '"vsqrtp@ %0, %0"', "fsqrt"),
+    "HALIDE_NB_ROUND": """\
+#if defined(__AVX512VL__)
+#define HALIDE_NB_ROUND "vrndscale"
+#else
+#define HALIDE_NB_ROUND "vround"
+#endif""",
+    **{
+        f"vector {name}": _instruction(name, f'HALIDE_NB_ROUND "p@ ${mode}, %0, %0"', f"frint{arm}")
+        for name, (mode, arm) in _ROUNDINGS.items()
+    },
     "vector rounded": _lanewise(
         "Vec<T, N> rounded(const Vec<T, N> &a)", "rounded(a.@)", "rounded(a.lanes)"
     ),
