@@ -9,9 +9,11 @@ import numpy as np
 from halide_nb.codegen.c_family.cpp_memory import MEMORY
 from halide_nb.codegen.c_family.cpp_scalars import RUNTIME, SCALARS
 from halide_nb.codegen.c_family.cpp_vectors import REDUCTION_OPERATORS, VECTORS
+from halide_nb.codegen.c_family.dialect import UNARY
 from halide_nb.codegen.c_family.names import CPP_KEYWORDS, Names, string_literal
 from halide_nb.errors import HalideError
 from halide_nb.ir.expr import Const, Expr, ExternCall, Shuffle
+from halide_nb.ir.printer import ATOM, Shown, wrapped
 from halide_nb.ir.types import F32, F64, HANDLE, I32, U32, Type
 
 _HELPERS = SCALARS | VECTORS | MEMORY | RUNTIME
@@ -129,10 +131,12 @@ class Cpp:
         digits = f"{value}{'u' * (type_.bits >= 32 and not type_.is_signed)}"
         return digits if is_converted or type_ in (I32, U32) else f"{type_}_t({digits})"
 
-    def cast(self, source: Type, to: Type, value: str) -> str:
+    def cast(self, source: Type, to: Type, value: Shown) -> Shown:
         if to.lanes > 1:
-            return f"{self.use('convert')}<{self.type_name(to)}>({value})"
-        return f"{self.type_name(to)}({f'uintptr_t({value})' if HANDLE in (source, to) else value})"
+            return f"{self.use('convert')}<{self.type_name(to)}>({value[0]})", ATOM
+        # Written as a call, a cast of a cast could be read as a declaration.
+        between = "(uintptr_t)" * (HANDLE in (source, to))
+        return f"({self.type_name(to)}){between}{wrapped(value, UNARY)}", UNARY
 
     def use_operator(self, symbol: str, operands: Sequence[Type]) -> None:
         if operands[0].lanes > 1:
@@ -140,8 +144,6 @@ class Cpp:
 
     def call(self, name: str, type_: Type, operands: Sequence[Expr], args: Sequence[str]) -> str:
         listed = ", ".join(args)
-        if name == "reinterpret" and HANDLE in (type_, operands[0].type):
-            return self.cast(operands[0].type, type_, listed)
         if type_.lanes > 1 and name in SCALARS:
             if f"vector {name}" not in VECTORS:
                 function = f"{self.use(name)}<{self.type_name(type_.with_lanes(1))}>"

@@ -102,7 +102,10 @@ extern "C" void halide_free(void *context, void *block);
 struct Heap {
     void *context;
     void *block = nullptr;
-    void *allocate(double bytes) { return block = halide_malloc(context, size_t(bytes)); }
+    void *allocate(double bytes) {
+        // A handler may answer a request for nothing with null, which would look like a failure.
+        return block = halide_malloc(context, bytes < 1 ? 1 : size_t(bytes));
+    }
     void release() {
         if (block) halide_free(context, block);
         block = nullptr;

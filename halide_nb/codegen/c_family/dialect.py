@@ -4,11 +4,15 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from halide_nb.ir.expr import Const, Expr, ExternCall, Shuffle
+from halide_nb.ir.printer import Shown
 from halide_nb.ir.types import Type
+
+UNARY = 9
+"""How tightly a prefix operator binds, on the scale of `ir.printer`."""
 
 
 class Dialect(Protocol):
-    """Spellings. Each result is safe as any operand. A dialect notes the helpers that they need."""
+    """Spellings. Plain text is safe as any operand. A dialect notes the helpers that it needs."""
 
     @property
     def reserved(self) -> Collection[str]:
@@ -19,7 +23,7 @@ class Dialect(Protocol):
     def literal(self, node: Const, is_converted: bool) -> str:
         """One that is converted by where it stands need not show its type."""
 
-    def cast(self, source: Type, to: Type, value: str) -> str: ...
+    def cast(self, source: Type, to: Type, value: Shown) -> Shown: ...
 
     def use_operator(self, symbol: str, operands: Sequence[Type]) -> None:
         """Says that an operator is applied. The second operand may be a vector's scalar."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from halide_nb.codegen.c_family.dialect import Dialect
+from halide_nb.codegen.c_family.dialect import UNARY, Dialect
 from halide_nb.codegen.c_family.names import string_literal
 from halide_nb.codegen.c_family.nodes import Builtin, is_apply
-from halide_nb.ir.expr import Apply, Const, Expr, ExternCall, Linear, Shuffle, Text
+from halide_nb.ir.expr import Apply, Const, Expr, ExternCall, Linear, Shuffle, Text, const
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.printer import ATOM, INFIX, SUM, Shown, show_sum, wrapped
 
-_UNARY, _COMPARISON, _LOOSE = 9, 5, 0
+_COMPARISON, _LOOSE = 5, 0
 _ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV})
 # These take any types, so a constant must show its own.
 _VARIADIC = frozenset({"trace", "store_streaming"})
@@ -51,21 +51,21 @@ def show(dialect: Dialect, node: Expr, known: Callable[[Expr], Shown]) -> Shown:
             return f"{buffer}[{index}] = {value}", _LOOSE
         case Builtin(name="element_if"):
             buffer, index, wanted = (wrapped(loose(operand), _LOOSE + 1) for operand in operands)
-            nothing = dialect.cast(node.type, node.type, "0")
+            nothing = dialect.literal(const(node.type, 0), False)
             return f"{wanted} ? {buffer}[{index}] : {nothing}", _LOOSE
         case Builtin():
             return call(node.name, len(operands) if node.name in _VARIADIC else 1)
     assert type(node) is Apply
     op, type_ = node.op, node.type
     if op is Op.CAST:
-        return dialect.cast(operands[0].type, type_, known(operands[0])[0]), ATOM
+        return dialect.cast(operands[0].type, type_, known(operands[0]))
     if op is Op.SELECT and operands[0].type.lanes == 1:
         condition, yes, no = (wrapped(known(operand), _COMPARISON - 1) for operand in operands)
         return f"{condition} ? {yes} : {no}", _LOOSE
     if op is Op.NOT:
         symbol = "!" if type_.is_bool else "~"
         dialect.use_operator(symbol, [type_])
-        shown = symbol + wrapped(known(operands[0]), ATOM), _UNARY
+        shown = symbol + wrapped(known(operands[0]), UNARY), UNARY
     elif op in INFIX:
         a, b = operands
         has_own_type = type(b) is Const or op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT)
@@ -75,7 +75,7 @@ def show(dialect: Dialect, node: Expr, known: Callable[[Expr], Shown]) -> Shown:
         is_scalars = op in (Op.BROADCAST, Op.RAMP)
         return call(op.name.lower(), 0 if is_scalars else 1 if op in (Op.MIN, Op.MAX) else 3)
     is_promoted = type_.is_integer and type_.lanes == 1 and 1 < type_.bits < 32
-    return (dialect.cast(type_, type_, shown[0]), ATOM) if is_promoted else shown
+    return dialect.cast(type_, type_, shown) if is_promoted else shown
 
 
 def _infix(node: Apply, a: Shown, b: Shown) -> Shown:
@@ -87,7 +87,7 @@ def _infix(node: Apply, a: Shown, b: Shown) -> Shown:
         left = right = SUM
     else:
         symbol *= 1 + node.type.is_bool
-        right = _COMPARISON - 1 if node.type.is_bool else _UNARY
+        right = _COMPARISON - 1 if node.type.is_bool else UNARY
         binding = min(binding, _COMPARISON - 2)
         is_chain = node.op in (Op.AND, Op.OR, Op.XOR) and is_apply(node.args[0], node.op)
         left = binding if is_chain else right

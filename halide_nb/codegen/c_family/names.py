@@ -38,7 +38,7 @@ def identifier(wanted: str) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
     if not name[:1].isalpha():
         name = f"v{name}"
-    return f"the_{name}_" if _TAKEN_ELSEWHERE.fullmatch(name) else name
+    return f"{name}_" if _TAKEN_ELSEWHERE.fullmatch(name) else name
 
 
 class Names:

@@ -55,7 +55,7 @@ def operate(node: Apply, args: list[Expr]) -> Expr:
         return _convert(node, *args)
     if op is Op.REINTERPRET:
         to = stored_type(node.type)
-        if to.is_integer and args[0].type.is_integer:
+        if not (to.is_float or args[0].type.is_float):
             return cast(to, *args)
         return apply(op, to, tuple(args))
     if op is Op.BROADCAST:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import groupby
 
+from halide_nb.codegen.c_family.coordinates import Magnitudes, signed_sum, wrapping_sum
 from halide_nb.codegen.c_family.halves import cast_half
 from halide_nb.codegen.c_family.nodes import (
     Builtin,
@@ -20,7 +20,6 @@ from halide_nb.codegen.c_family.nodes import (
     plain,
     select,
     unwidened,
-    wrapping,
 )
 from halide_nb.codegen.c_family.operators import as_number, operate, stored_type
 from halide_nb.codegen.memory import ATOMIC_OPS, index_parts
@@ -42,7 +41,6 @@ CONTEXT = Var("context", HANDLE)
 """The user context, which every function is passed."""
 
 _ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL})
-_MOST_FACTORS = 2  # of 32 bits, in a product that 64 bits hold
 
 
 def rewrite_procedure(procedure: st.Procedure, descriptors: Collection[Var]) -> st.Procedure:
@@ -51,17 +49,12 @@ def rewrite_procedure(procedure: st.Procedure, descriptors: Collection[Var]) -> 
     return st.Procedure(parameters, rewriter.body(procedure.body))
 
 
-def _factors(number: float) -> int:
-    """As how many coordinates a constant counts, in a product."""
-    return sum(abs(number) > 1 << bits for bits in (16, 32, 62))
-
-
 class _Rewriter:
     def __init__(self, descriptors: Collection[Var]) -> None:
         self._descriptors = descriptors
         self._variables: dict[Expr, Expr] = {}
         self._memo: dict[Expr, Expr] = {}
-        self._factors: dict[Expr, int] = {}
+        self._magnitudes = Magnitudes()
         self._depths: dict[Var, int] = {}
         self._depth = 0
 
@@ -89,6 +82,8 @@ class _Rewriter:
                 return self._store(stmt)
             case st.Let():
                 value = held(stmt.value)
+                if stmt.value.traits & READS_MEMORY:
+                    self._magnitudes.holds_data(stmt.var)
                 return st.Let(origin, define(stmt.var, value.type), value)
             case st.For():
                 self._depth += 1
@@ -141,7 +136,7 @@ class _Rewriter:
             case ex.Linear():
                 return self._sum(node)
             case ex.Load() | ex.MaskedLoad():
-                value = self._load(node)
+                value = self._load(node.buffer, node)
                 return plain(Op.NE, value, 0) if node.type.is_bool else value
             case ex.Shuffle():
                 return self._shuffle(node)
@@ -178,58 +173,16 @@ class _Rewriter:
             return self._held(*args)
         is_coordinate = is_wide(node) or (op in COMPARISONS and all(map(is_wide, args)))
         operands = tuple(map(self._held if is_coordinate else self._exact, args))
-        if op in _ARITHMETIC and self._is_coordinate(node):
-            counts = list(map(self._count_factors, operands))
-            count = sum(counts) if op is Op.MUL else max(counts)
-            result = (plain if count <= _MOST_FACTORS else wrapping)(op, *operands)
-            self._factors[result] = count
-            return result
+        if op in _ARITHMETIC and self._magnitudes.stays_signed(node):
+            return plain(op, *operands)
         return operate(node, list(operands))
-
-    def _is_coordinate(self, node: Expr) -> bool:
-        """If so, it is signed arithmetic unless it multiplies too much. Data always wraps."""
-        return is_wide(node) or (node.type is I64 and not node.traits)
-
-    def _count_factors(self, root: Expr) -> int:
-        for node in postorder((root,), self._factors):
-            own = _factors(node.value) if type(node) is Const and node.type is I64 else 1
-            counts = [self._factors[arg] for arg in node.args if arg.type is I64]
-            self._factors[node] = max(counts, default=own)
-        return self._factors[root]
 
     def _sum(self, node: ex.Linear) -> Expr:
         atoms = map(self._held if is_wide(node) else self._exact, node.args)
         terms = list(zip(atoms, node.coefficients, strict=True))
-        counts = [self._count_factors(atom) + _factors(scale) for atom, scale in terms]
-        count = max(*counts, _factors(node.constant))
-        if self._is_coordinate(node) and count <= _MOST_FACTORS:
-            total = self._sum_by_depth(terms, node.constant)
-        else:
-            terms.sort(key=lambda term: term[1] < 0)
-            total = zero = ex.const(terms[0][0].type, 0)
-            for atom, scale in terms:
-                term = atom if abs(scale) == 1 else wrapping(Op.MUL, atom, abs(scale))
-                is_first = total is zero and scale > 0
-                total = term if is_first else wrapping(Op.SUB if scale < 0 else Op.ADD, total, term)
-            if constant := node.constant:
-                total = wrapping(Op.SUB if constant < 0 else Op.ADD, total, abs(constant))
-        self._factors[total] = count
-        return total
-
-    def _sum_by_depth(self, terms: list[tuple[Expr, int]], constant: int) -> Expr:
-        """The terms that a loop does not change are added first, so that their sum is hoisted."""
-
-        def depth(term: tuple[Expr, int]) -> int:
-            return max([self._depths.get(var, 0) for var in term[0].free], default=0)
-
-        outer: list[tuple[Expr, int]] = []
-        for _, group in groupby(sorted(terms, key=depth), depth):
-            if len(outer) > 1:
-                atoms, scales = zip(*outer, strict=True)
-                outer = [(ex.linear(atoms, scales, 0), 1)]
-            outer += group
-        atoms, scales = zip(*outer, strict=True)
-        return ex.linear(atoms, scales, constant)
+        if self._magnitudes.stays_signed(node):
+            return signed_sum(terms, node.constant, self._depths)
+        return wrapping_sum(terms, node.constant)
 
     def _place(self, buffer: Buffer, index: Expr, mask: Expr | None) -> tuple[str, list[Expr]]:
         """The suffix of the Builtin that accesses a vector, and the operands that say where."""
@@ -242,12 +195,12 @@ class _Rewriter:
             place.append(unwidened(self._exact(offsets)))
         return (f"{suffix}_masked", [*place, self._exact(mask)]) if mask else (suffix, place)
 
-    def _load(self, node: ex.Load | ex.MaskedLoad) -> Expr:
+    def _load(self, buffer: Buffer, node: Expr) -> Expr:
         type_, (index, *mask) = stored_type(node.type), node.args
         if type_.lanes > 1:
-            suffix, place = self._place(node.buffer, index, mask[0] if mask else None)
+            suffix, place = self._place(buffer, index, mask[0] if mask else None)
             return Builtin(f"load{suffix}", type_, tuple(place), READS_MEMORY)
-        operands = tuple(map(self._held, (node.buffer, *node.args)))
+        operands = tuple(map(self._held, (buffer, *node.args)))
         return Builtin("element_if" if mask else "element", type_, operands, READS_MEMORY)
 
     def _store(self, stmt: st.Store) -> st.Stmt:
@@ -274,7 +227,7 @@ class _Rewriter:
 
     def _update_atomically(self, stmt: st.Store) -> st.Stmt:
         type_, update = stmt.value.type, as_update(stmt)
-        element = self._load(ex.load(stmt.buffer, stmt.coordinates))  # type: ignore[arg-type]
+        element = self._load(stmt.buffer, ex.load(stmt.buffer, stmt.coordinates))
         buffer, index = element.args
         assert isinstance(buffer, Buffer)
         if update and type_.is_integer and not type_.is_bool and update[0] in ATOMIC_OPS:
