@@ -46,6 +46,7 @@ class Builder:
         self.allocas: list[str] = []
         self.cold: list[str] = []  # blocks that end in failure
         self._count = 0
+        self._homes = [0]  # for each depth, where an instruction goes whose operands are that deep
         self._written: dict[Hashable, Value] = {}
         self._versions: Counter[Buffer | None] = Counter()
 
@@ -77,15 +78,11 @@ class Builder:
         """An instruction that is safe to run at any time."""
         if value := self._written.get(instruction):
             return value
-        lowest = max([operand.depth for operand in operands], default=0)
-        depth = self.depth
-        for at in range(depth, lowest, -1):
-            kind = self.scopes[at].kind
-            if kind is ScopeKind.COLD:
-                break
-            if kind is ScopeKind.LOOP:
-                depth = at - 1
-        return self._share(instruction, instruction, depth)
+        lowest = 0
+        for operand in operands:
+            if operand.depth > lowest:
+                lowest = operand.depth
+        return self._share(instruction, instruction, self._homes[lowest])
 
     def read(self, buffer: Buffer, instruction: str, *operands: Value) -> Value:
         """A load. It leaves a loop only if it always runs there and nothing changes its value."""
@@ -101,9 +98,10 @@ class Builder:
 
     def _share(self, key: Hashable, instruction: str, depth: int) -> Value:
         self._count += 1
-        value = Value(f"%v{self._count}", depth)
-        self.scopes[depth].lines.append(f"  {value.name} = {instruction}{self.location}")
-        self.remember(self._written, key, value)
+        name, scope = f"%v{self._count}", self.scopes[depth]
+        self._written[key] = value = Value(name, depth)
+        scope.lines.append(f"  {name} = {instruction}{self.location}")
+        scope.entries.append((self._written, key))
         return value
 
     def overwrite(self, buffers: frozenset[Buffer] | None) -> None:
@@ -137,9 +135,16 @@ class Builder:
     ) -> Iterator[list[str]]:
         """Gives the scope's lines, for the caller to `include` after whatever was hoisted."""
         self.scopes.append(scope := Scope(kind, writes))
-        location = self.location
+        location, homes, depth = self.location, self._homes, self.depth
+        leaves = [
+            kind is ScopeKind.LOOP or (kind is ScopeKind.BRANCH and home < depth - 1)
+            for home in homes
+        ]
+        self._homes = [
+            home if left else depth for home, left in zip(homes, leaves, strict=True)
+        ] + [depth]
         yield scope.lines
-        self.location = location
+        self.location, self._homes = location, homes
         for table, key in self.scopes.pop().entries:
             table.pop(key, None)
 

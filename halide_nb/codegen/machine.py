@@ -6,6 +6,7 @@ explorer shows is exactly the code that runs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -30,6 +31,7 @@ llvm.set_option("halide_nb", "--experimental-debug-variable-locations=false")
 # With a function of more lines, a module skips the passes whose time grows with their square.
 _LONGEST_TUNED = 3000
 _QUADRATIC_PASSES = ("lsr", "post-ra")
+_LINE_DIRECTIVE = re.compile(r"\t\.loc\t.*\n")  # the listings read these from the text
 
 
 class Effort(Enum):
@@ -52,7 +54,8 @@ def compile_module(llvm_text: str, target: Target, effort: Effort) -> MachineCod
     assembly = emit_assembly(llvm_text, target, effort)
     host = get_host_target()
     is_native = (target.arch, target.bits, target.os) == (host.arch, host.bits, host.os)
-    return MachineCode(assembly, assemble(assembly, target) if is_native else b"")
+    code = assemble(_LINE_DIRECTIVE.sub("", assembly), target) if is_native else b""
+    return MachineCode(assembly, code)
 
 
 def emit_assembly(llvm_text: str, target: Target, effort: Effort) -> str:

@@ -19,6 +19,7 @@ import struct
 import weakref
 from collections.abc import Callable, Hashable
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -323,16 +324,26 @@ _NARROW_FLOATS: dict[Type, Callable[[float], Any]] = {
 
 def const(type_: Type, value: float) -> Const:
     """A scalar constant, wrapped or rounded to its type."""
-    if type_.is_float:
-        if type_ in _NARROW_FLOATS:
-            with np.errstate(over="ignore"):
-                value = _NARROW_FLOATS[type_](value)
-        value = float(value)
-        # By bit pattern: 0.0 is not -0.0, and a NaN is itself.
-        pattern: int = struct.unpack("q", struct.pack("d", value))[0]
-    else:
-        value = int(value)
-        pattern = value = value if type_.lowest <= value <= type_.highest else type_.wrap(value)
+    return _rounded(type_, value) if type_.is_float else _whole(type_, int(value))
+
+
+@lru_cache(maxsize=4096)
+def _whole(type_: Type, value: int) -> Const:
+    """The cache keeps the common ones alive, and finds them sooner than the table would."""
+    value = value if type_.lowest <= value <= type_.highest else type_.wrap(value)
+    return _constant(type_, value, value)
+
+
+def _rounded(type_: Type, value: float) -> Const:
+    if type_ in _NARROW_FLOATS:
+        with np.errstate(over="ignore"):
+            value = _NARROW_FLOATS[type_](value)
+    value = float(value)
+    # By bit pattern: 0.0 is not -0.0, and a NaN is itself.
+    return _constant(type_, value, struct.unpack("q", struct.pack("d", value))[0])
+
+
+def _constant(type_: Type, value: float, pattern: int) -> Const:
     key = (type_, pattern)
     if found := _find(key):
         return cast("Const", found)

@@ -47,11 +47,20 @@ def rewrite(
 
     What `memo` holds already is replaced as it says. Nodes that `enter` turns down are kept.
     """
-    get = memo.get
-    if root not in memo:
-        for node in postorder((root,), memo, enter):
-            memo[node] = rebuild(node, tuple([get(arg, arg) for arg in node.args]))
-    return get(root, root)
+    if root in memo or not (enter is None or enter(root)):
+        return memo.get(root, root)
+    get, pending = memo.get, [(root, iter(root.args))]
+    while pending:
+        parent, operands = pending[-1]
+        for node in operands:
+            if node not in memo and (enter is None or enter(node)):
+                pending.append((node, iter(node.args)))
+                break
+        else:
+            pending.pop()
+            args = parent.args
+            memo[parent] = rebuild(parent, tuple(map(get, args, args)))
+    return memo[root]
 
 
 def keep(node: Expr, args: tuple[Expr, ...]) -> Expr:

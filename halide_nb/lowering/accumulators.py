@@ -14,7 +14,7 @@ from halide_nb.ir.kinds import LoopKind, MemoryType
 from halide_nb.ir.traversal import keep, postorder, rewrite
 from halide_nb.ir.types import I32
 from halide_nb.lowering import vectors
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 
 _MOST_ACCUMULATORS = 32
 

@@ -3,42 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from halide_nb.algebra.simplify import Substitution
 from halide_nb.ir.expr import Array, Expr, Field, Param, shape
 from halide_nb.ir.kinds import LoopKind
-from halide_nb.ir.types import I32, I64, Type
 from halide_nb.lowering.inlining import Inliner
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.stages import Stage, Stages
 from halide_nb.lowering.symbols import Symbols
 from halide_nb.lowering.tracing import Tracer
-from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import FuncPlan, Plan, StagePlan
 from halide_nb.target import Target, TargetArch, TargetFeature
-
-
-@dataclass(frozen=True)
-class Options:
-    """All that the passes over one nest depend on, apart from the nest."""
-
-    index_type: Type
-    checks_accesses: bool
-    checks_promises: bool
-    has_asserts: bool
-    vectors: VectorUnit
-
-    @staticmethod
-    def of(target: Target, checking: bool) -> Options:
-        return Options(
-            index_type=I64 if target.has_large_buffers() else I32,
-            checks_accesses=checking,
-            checks_promises=checking or target.has_feature(TargetFeature.CheckUnsafePromises),
-            has_asserts=checking or not target.has_feature(TargetFeature.NoAsserts),
-            vectors=VectorUnit.of(target),
-        )
 
 
 class Context:

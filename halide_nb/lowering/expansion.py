@@ -10,6 +10,7 @@ from halide_nb.ir.traversal import rewrite
 from halide_nb.ir.types import Type
 from halide_nb.lowering.composites import expand
 from halide_nb.lowering.narrow_floats import NARROW_FLOATS, widen_narrow_floats
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
 COMPOSITES = frozenset(op for op in Op if Op.ABSD <= op <= Op.FAST_INVERSE_SQRT)
@@ -60,7 +61,7 @@ def _pad_row(extent: Expr, line: Expr) -> Expr:
     return s.select(s.lt(extent, s.mul(line, 4)), extent, padded)
 
 
-def expand_body(body: Body) -> Body:
+def expand_composites(body: Body, options: Options) -> Body:
     memo: dict[Expr, Expr] = {}
     return substitute(body, lambda expr: rewrite(expr, expand_node, memo))
 

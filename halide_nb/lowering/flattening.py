@@ -21,8 +21,8 @@ from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.ir.types import I32, U32
-from halide_nb.lowering.context import Options
 from halide_nb.lowering.expansion import expand_node
+from halide_nb.lowering.options import Options
 
 
 def flatten(body: st.Body, options: Options) -> st.Body:

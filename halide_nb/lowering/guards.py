@@ -14,7 +14,7 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import TRUE, Apply, Expr
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.ops import Op
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
 

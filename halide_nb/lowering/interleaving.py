@@ -9,7 +9,7 @@ from dataclasses import replace
 from halide_nb.algebra.linear import constant_difference
 from halide_nb.ir import stmt as st
 from halide_nb.lowering import vectors
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.shuffles import interleave
 
 _WIDEST_STRIDE = 8

@@ -9,12 +9,12 @@ truncation is ever added.
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.ranges import range_of
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, Load, MaskedLoad, apply
+from halide_nb.ir.expr import READS_MEMORY, Apply, Buffer, Expr, Load, MaskedLoad, apply
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.ir.types import Type, TypeCode
 from halide_nb.lowering import vectors
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
 # The low bits of these depend only on the low bits of their operands.
@@ -24,7 +24,16 @@ _EXACT = frozenset({Op.MIN, Op.MAX, Op.DIV, Op.MOD, Op.SHIFT_RIGHT, *COMPARISONS
 
 def narrow_arithmetic(body: st.Body, options: Options) -> st.Body:
     narrower, memo = _Narrower(), dict[Expr, Expr]()
+    if not reads_integers(body):
+        return body
     return substitute(body, lambda expr: rewrite(expr, narrower.rebuild, memo, is_vector_data))
+
+
+def reads_integers(body: st.Body) -> bool:
+    """If not, there is too little integer arithmetic on data to be worth a search."""
+    stored = [stmt.value for stmt in st.walk(body) if isinstance(stmt, st.Store | st.Let)]
+    used = frozenset[Expr]().union(*[value.free for value in stored])
+    return any(type(var) is Buffer and var.element.is_integer for var in used)
 
 
 def is_vector_data(node: Expr) -> bool:

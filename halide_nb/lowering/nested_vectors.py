@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from halide_nb.ir import stmt as st
 from halide_nb.ir.kinds import LoopKind
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.unrolling import trip_count
 
 

@@ -25,8 +25,8 @@ from halide_nb.ir.expr import FALSE, HAS_LIKELY, TRUE, ZERO, Apply, Const, Expr,
 from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import rewrite
-from halide_nb.lowering.context import Options
 from halide_nb.lowering.guards import has_productions, without_likely
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
 _IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled)

@@ -13,18 +13,21 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, Param
 from halide_nb.ir.validator import validate
 from halide_nb.lowering.accumulators import promote_accumulators
-from halide_nb.lowering.context import Context, Options
+from halide_nb.lowering.context import Context
 from halide_nb.lowering.debug_log import add_debug_log
 from halide_nb.lowering.entry import build_entry
-from halide_nb.lowering.expansion import expand_body
+from halide_nb.lowering.expansion import expand_composites
 from halide_nb.lowering.flattening import flatten
 from halide_nb.lowering.guards import use_guards
 from halide_nb.lowering.interleaving import interleave_stores
 from halide_nb.lowering.narrowing import narrow_arithmetic
 from halide_nb.lowering.nested_vectors import choose_vector_loops
+from halide_nb.lowering.options import Options
+from halide_nb.lowering.partial_sums import keep_partial_sums
 from halide_nb.lowering.partitioning import partition_loops
+from halide_nb.lowering.pass_log import PassLog
+from halide_nb.lowering.shared_loads import share_loads
 from halide_nb.lowering.specialization import assume_specializations
-from halide_nb.lowering.stencil_loads import share_stencil_loads
 from halide_nb.lowering.sums import regroup_sums
 from halide_nb.lowering.unrolling import refuse_large_code, unroll_loops
 from halide_nb.lowering.updates import merge_updates
@@ -59,10 +62,11 @@ NEST_PASSES: tuple[Pass, ...] = (
     vectorize_loops,
     interleave_stores,
     merge_updates,
+    keep_partial_sums,
     promote_accumulators,
     narrow_arithmetic,
     regroup_sums,
-    share_stencil_loads,
+    share_loads,
 )
 
 
@@ -84,11 +88,12 @@ def outline(
     *,
     checks_descriptors: bool = False,
 ) -> Outline:
-    options = Options.of(target, checking)
+    options, log = Options.of(target, checking), PassLog("pipeline")
     context = Context(plan, signature, target, options)
     conceptual = build_entry(context, checks_descriptors)
     if target.has_feature(TargetFeature.Debug):
         conceptual = add_debug_log(conceptual, context)
+    log.after("outline", conceptual)
     nests: list[st.Procedure] = []
 
     def split_out(body: st.Body) -> st.Body:
@@ -106,16 +111,20 @@ def outline(
 
 
 def lower_entry(entry: st.Procedure, options: Options) -> st.Procedure:
-    return _run(entry, options, (drop_asserts, lambda body, _: expand_body(body)))
+    return _run(entry, options, (drop_asserts, expand_composites), "entry")
 
 
 def lower_nest(nest: st.Procedure, options: Options) -> st.Procedure:
-    return _run(nest, options, NEST_PASSES)
+    return _run(nest, options, NEST_PASSES, "nest")
 
 
-def _run(procedure: st.Procedure, options: Options, passes: Sequence[Pass]) -> st.Procedure:
+def _run(
+    procedure: st.Procedure, options: Options, passes: Sequence[Pass], title: str
+) -> st.Procedure:
+    log = PassLog(title)
     for run in passes:
         procedure = st.Procedure(procedure.parameters, run(procedure.body, options))
+        log.after(run.__name__, procedure)
         if options.checks_accesses:
             validate(procedure, after=run.__name__)
     return procedure

@@ -38,6 +38,26 @@ def interleave(parts: Sequence[Expr]) -> Expr:
     return shuffle(tuple(distinct), tuple([at + lane for lane in range(lanes) for at in starts]))
 
 
+def transpose(rows: Sequence[Expr]) -> list[Expr]:
+    """The columns. The rows' length is a power of two that divides their number."""
+    lanes, width = len(rows), rows[0].type.lanes
+    whole = tuple(range(lanes))
+    parts = [
+        shuffle(tuple(rows[at::width]), whole) if lanes > width else rows[at] for at in range(width)
+    ]
+    # Each step swaps the off-diagonal blocks of squares, which are half as large as the last's.
+    size = width // 2
+    while size:
+        upper = tuple([lanes + at - size if at & size else at for at in whole])
+        lower = tuple([lanes + at if at & size else at + size for at in whole])
+        parts = [
+            shuffle((parts[at & ~size], parts[at | size]), lower if at & size else upper)
+            for at in range(width)
+        ]
+        size //= 2
+    return parts
+
+
 def _picked_elements(parts: Sequence[Expr], picked: Sequence[int]) -> _Elements | None:
     found = [elements for part in parts if (elements := _elements(part))]
     if len(found) < len(parts) or len({elements[:2] for elements in found}) > 1:

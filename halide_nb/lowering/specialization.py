@@ -12,7 +12,7 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import FALSE, TRUE, Apply, Const, Expr, Var
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import rewrite
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
 

@@ -18,8 +18,8 @@ from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import keep, postorder
 from halide_nb.ir.types import Type
 from halide_nb.lowering import vectors
-from halide_nb.lowering.context import Options
-from halide_nb.lowering.narrowing import convert, fits
+from halide_nb.lowering.narrowing import convert, fits, reads_integers
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.shuffles import interleave
 from halide_nb.lowering.substitution import substitute
 from halide_nb.lowering.vector_unit import Dot
@@ -36,6 +36,8 @@ class _Product(NamedTuple):
 
 
 def regroup_sums(body: st.Body, options: Options) -> st.Body:
+    if not reads_integers(body):
+        return body
     roots = [expr for stmt in st.walk(body) for expr in stmt.exprs()]
     nodes = postorder(roots, enter=lambda node: node.traits & READS_MEMORY)
     uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])

@@ -9,7 +9,7 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import const
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.traversal import postorder
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 from halide_nb.program.diagnostics import refusal
 

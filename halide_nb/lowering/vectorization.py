@@ -36,13 +36,13 @@ from halide_nb.ir.expr import (
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder, rewrite
-from halide_nb.ir.types import BOOL, I32, Type
+from halide_nb.ir.types import BOOL, I32
 from halide_nb.lowering import vectors
-from halide_nb.lowering.context import Options
+from halide_nb.lowering.options import Options
 from halide_nb.lowering.shuffles import interleave
 from halide_nb.lowering.tables import look_up, table_key
 from halide_nb.lowering.unrolling import trip_count
-from halide_nb.lowering.updates import REDUCTIONS, as_update
+from halide_nb.lowering.updates import REDUCTIONS, as_update, identity
 from halide_nb.lowering.vector_loads import adjacent_gathers, load_of_pair, load_vector, phases_of
 from halide_nb.lowering.vector_unit import VectorUnit
 
@@ -131,7 +131,7 @@ class _Widener:
 
     def _expr(self, expr: Expr) -> Expr:
         """A scalar, if it is the same in every lane."""
-        if self._mask is None:
+        if self._mask is None and expr.traits:
             self._paired = adjacent_gathers(expr, self._varies)
         return rewrite(expr, self._widen, self._memo, self._enter)
 
@@ -301,14 +301,9 @@ class _Widener:
     def _reduce(self, store: st.Store, op: Op, rest: Expr) -> st.Store:
         type_, lanes = rest.type, self._vector(rest)
         if self._mask:
-            neutral = vectors.broadcast(_identity(op, type_), self._lanes)
+            neutral = vectors.broadcast(identity(op, type_), self._lanes)
             lanes = apply(Op.SELECT, lanes.type, (self._mask, lanes, neutral))
         total = apply(REDUCTIONS[op], type_, (lanes,))
         return replace(
             store, value=apply(op, type_, (load(store.buffer, store.coordinates), total))
         )
-
-
-def _identity(op: Op, type_: Type) -> Expr:
-    special = {Op.MUL: 1, Op.AND: -1, Op.MIN: type_.highest, Op.MAX: type_.lowest}
-    return const(type_, special.get(op, 0))

@@ -23,7 +23,7 @@ from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.call import NativeFunction, Slot
 from halide_nb.runtime.linker import Library, link
 from halide_nb.runtime.listings import Listings
-from halide_nb.runtime.units import Unit
+from halide_nb.runtime.units import compile_units
 from halide_nb.target import Target, require_codegen_support, require_jit_support
 
 _lock = threading.Lock()
@@ -49,10 +49,7 @@ class CompiledPipeline:
         self.signature, self.target = signature, target
         self._imports = {**externs, PIPELINE_IDENTITY: next(_identities)}
         self.outline = outline(plan, signature, target, checking)
-        self.units = [
-            Unit(number, procedure, self.outline.options, target)
-            for number, procedure in enumerate((self.outline.entry, *self.outline.nests))
-        ]
+        self.units = compile_units(self.outline, target)
         self.compiled_units = sum(unit.was_compiled for unit in self.units)
         self.reused_units = len(self.units) - self.compiled_units
         self._listings = Listings(plan, self.outline, self.units)

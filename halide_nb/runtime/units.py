@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import gc
 from collections import OrderedDict
-from dataclasses import replace
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
 from halide_nb.codegen.module import NumberedModule
-from halide_nb.ir.digest import digest
+from halide_nb.ir.digest import Digest, digest
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Procedure, number_statements, transform, walk
-from halide_nb.lowering.context import Options
-from halide_nb.lowering.passes import lower_entry, lower_nest
+from halide_nb.lowering.options import Options
+from halide_nb.lowering.pass_log import PassLog, log_level
+from halide_nb.lowering.passes import Outline, lower_entry, lower_nest
 from halide_nb.runtime import cache
+from halide_nb.runtime.background import Background
 from halide_nb.target import Target
 
 _MOST_IN_MEMORY = 256
@@ -24,14 +29,16 @@ _MOST_IN_MEMORY = 256
 class _Shared:
     """What all units with one digest have in common. Its symbols are those of the first."""
 
-    def __init__(self, first: Unit, procedure: Procedure, options: Options, target: Target) -> None:
+    def __init__(
+        self, first: Digest, procedure: Procedure, is_entry: bool, options: Options, target: Target
+    ) -> None:
         # An origin would keep its whole pipeline alive, images included.
-        blanks = {id(origin): Origin(source=origin.source) for origin in first.digest.origins}
+        blanks = {id(origin): Origin(source=origin.source) for origin in first.origins}
         body = transform(procedure.body, lambda s: (replace(s, origin=blanks[id(s.origin)]),))
-        self.symbols = first.digest.symbols
+        self.symbols = first.symbols
         self.origins = [stmt.origin for stmt in walk(body)]
         self._procedure = Procedure(procedure.parameters, body)
-        self._is_entry, self._options, self._target = first.number == 0, options, target
+        self._is_entry, self._options, self._target = is_entry, options, target
 
     @cached_property
     def lowered(self) -> Procedure:
@@ -43,33 +50,65 @@ class _Shared:
         emit(module, symbol, self.lowered, number_statements(self.lowered.body))
         return str(module)
 
-    def compile(self) -> MachineCode:
+    def compiler(self, key: str) -> Callable[[], MachineCode]:
+        """Does Python's part of the work, and returns LLVM's."""
         # Nobody times the checking mode, and its assertions are slow to optimise.
         effort = Effort.QUICK if self._is_entry or self._options.checks_accesses else Effort.FULL
-        return compile_module(self.llvm_text(), self._target, effort)
+        text = self.llvm_text()
+
+        def finish() -> MachineCode:
+            log = PassLog("entry" if self._is_entry else "nest")
+            code = compile_module(text, self._target, effort)
+            log.after("LLVM")
+            cache.store(key, code)
+            return code
+
+        return finish
 
 
 _recent: OrderedDict[str, tuple[_Shared, MachineCode]] = OrderedDict()
 
 
+def compile_units(outline: Outline, target: Target) -> list[Unit]:
+    """The entry point, and then the nests."""
+    setting = f"{outline.options} {machine_identity(target)}"
+    found: dict[str, tuple[_Shared, MachineCode | Future[MachineCode]]] = {}
+    keyed, may_reuse = [], not log_level()
+    with Background() as background:
+        for number, procedure in enumerate((outline.entry, *outline.nests)):
+            own, was_compiled = digest(procedure), False
+            key = f"{own.text} {number == 0} {setting}"
+            if key in _recent and may_reuse:
+                found[key] = _recent[key]
+            elif key not in found:
+                shared = _Shared(own, procedure, number == 0, outline.options, target)
+                stored = cache.load(key) if may_reuse else None
+                found[key] = (shared, stored or background.submit(shared.compiler(key)))
+                was_compiled = stored is None
+            keyed.append((key, own, was_compiled))
+        if any(was_compiled for *_, was_compiled in keyed):
+            gc.collect(0)  # It is due, and there is nothing else to do while LLVM finishes.
+    for key, (shared, code) in found.items():
+        _recent[key] = (shared, code.result() if isinstance(code, Future) else code)
+        _recent.move_to_end(key)
+    units = [
+        Unit(number, own, was_compiled, *_recent[key])
+        for number, (key, own, was_compiled) in enumerate(keyed)
+    ]
+    while len(_recent) > _MOST_IN_MEMORY:
+        _recent.popitem(last=False)
+    return units
+
+
+@dataclass(eq=False)
 class Unit:
     """The entry point of a pipeline, which is number 0, or one of its nests."""
 
-    def __init__(self, number: int, procedure: Procedure, options: Options, target: Target) -> None:
-        self.number = number
-        self.digest = digest(procedure)
-        key = f"{self.digest.text} {number == 0} {options} {machine_identity(target)}"
-        self.was_compiled = False
-        if key not in _recent:
-            shared = _Shared(self, procedure, options, target)
-            if (code := cache.load(key)) is None:
-                cache.store(key, code := shared.compile())
-                self.was_compiled = True
-            _recent[key] = (shared, code)
-            if len(_recent) > _MOST_IN_MEMORY:
-                _recent.popitem(last=False)
-        _recent.move_to_end(key)
-        self._shared, self.code = _recent[key]
+    number: int
+    digest: Digest
+    was_compiled: bool
+    _shared: _Shared
+    code: MachineCode
 
     @property
     def lowered(self) -> Procedure:

@@ -142,3 +142,35 @@ def test_a_stencil_loads_only_its_ends_where_shuffles_are_quicker(target, loads)
     f[x] = sum(a[x + k] for k in range(5))
     text = str(compiled(f.vectorize(x, 16), [a], f"x86-64-linux-{target}").llvm_ir)
     assert text.count("load <16 x float>") == loads
+
+
+@pytest.mark.parametrize(("lanes", "columns"), [(8, 8), (16, 4), (4, 11), (12, 7), (16, 16)])
+def test_adjacent_columns_are_loaded_as_rows(lanes, columns):
+    data = np.arange(40 * 33, dtype=np.int16).reshape(40, 33)
+    a, f = hl.ImageParam(hl.Int(16), 2, "a"), hl.Func("f")
+    f[x, y] = a[y, x]
+    f.vectorize(x, lanes).split(y, y, row := hl.Var("row"), columns).unroll(row)
+    f.reorder(row, x)
+    f.compile_to_callable([a])(data, output := np.zeros((33, 40), np.int16))
+    assert_array_equal(output, data.T)
+    assert stmt(f, [a]).count("a.stride.1, ") <= 2 + columns % 2
+
+
+@pytest.mark.parametrize("count", [0, 5, 16, 77])
+@pytest.mark.parametrize("is_parallel", [False, True])
+def test_a_vector_is_reduced_once_after_its_loop(count, is_parallel):
+    data = extreme_data(np.random.default_rng(0), "i2", 6 * 77).reshape(6, 77)
+    a, length = hl.Buffer(data), hl.Param(hl.Int(32), "length", count)
+    r, total, least, both = hl.RDom([(0, length), (0, 6)]), *map(hl.Func, "tlb")
+    total[()], least[y] = 3, 1e9
+    total[()] -= a[r.x, r.y]
+    least[r.y] = hl.min(least[r.y], hl.f32(a[r.x, r.y]))
+    both[y] = (total[()], least[y])
+    for f in (total, least):
+        update = f.compute_root().update().atomic().vectorize(r.x, 16)
+        if is_parallel:
+            update.parallel(r.y)
+    totals, minima = both.realize([6])
+    assert_array_equal(totals, 3 - data[:, :count].sum())
+    assert_array_equal(minima, data[:, :count].astype(np.float32).min(axis=1, initial=1e9))
+    assert stmt(both, [length]).count("(partial[") == 2

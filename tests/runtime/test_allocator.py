@@ -61,6 +61,14 @@ def test_a_large_block_comes_back_without_page_faults(cap):
     free(data)
 
 
+def test_a_large_request_takes_the_smallest_kept_block_that_holds_it(cap):
+    blocks = [malloc(size * MIB) for size in (2, 20, 10)]
+    for data in blocks:
+        free(data)
+    assert malloc(3 * MIB) == blocks[2]
+    free(blocks[2])
+
+
 def test_the_stalest_blocks_go_when_the_cap_is_reached(cap):
     blocks = [malloc(size * MIB) for size in (32, 16, 24, 100)]
     for data in blocks:

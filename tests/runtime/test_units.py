@@ -1,9 +1,11 @@
 """An edit compiles only the nests that it changes, and the listings show what was compiled."""
 
+import re
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import halide_nb as hl
@@ -79,3 +81,34 @@ def test_constants_that_compare_or_print_alike_are_told_apart():
         f = hl.Func("f")
         f[x] = float(np.uint32(bits).view(np.float32))
         assert run(f, 1).view(np.uint32) == bits
+
+
+def test_hl_debug_codegen_shows_each_pass_even_of_what_is_cached(monkeypatch, capsys):
+    f = hl.Func("f")
+    f[x] = x * 3
+    compiled(f.vectorize(x, 8))
+    assert capsys.readouterr().err == ""
+    for level in "12":
+        monkeypatch.setenv("HL_DEBUG_CODEGEN", level)
+        compiled(f)
+        log = capsys.readouterr().err
+        for step in ("outline", "flatten", "vectorize_loops", "LLVM"):
+            assert re.search(rf": {step} took [\d.]+ ms", log)
+        assert ("vectorized f.x" in log, "ramp(" in log) == (level == "2",) * 2
+    monkeypatch.setenv("HL_DEBUG_CODEGEN", "yes")
+    with pytest.raises(hl.HalideError, match="HL_DEBUG_CODEGEN is 'yes'"):
+        compiled(f)
+
+
+def test_a_thread_can_compile_after_the_main_one_has_ended():
+    program = """
+import threading, halide_nb as hl
+def work():
+    threading.main_thread().join()
+    f, x = hl.Func(), hl.Var()
+    f[x] = x + 7654321
+    print(f.realize([2])[1])
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.strip() == "7654322", done.stderr

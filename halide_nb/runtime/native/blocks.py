@@ -112,7 +112,11 @@ def pop(bins: Bins, size_class: I64) -> Block:
 
 
 def take_shared(size_class: I64) -> Block:
+    """A kept block of this class, or null. A large request may take one up to four times it."""
+    last = min(size_class + (8 if capacity(size_class) > THREAD_BLOCK_BYTES else 0), _CLASSES - 1)
     acquire(shared.lock)
+    while size_class < last and not shared.bins.by_class[size_class].first:
+        size_class += 1
     block = pop(shared.bins, size_class)
     release(shared.lock)
     return block

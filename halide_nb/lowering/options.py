@@ -1,0 +1,30 @@
+"""What the passes over a nest are told about the target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from halide_nb.ir.types import I32, I64, Type
+from halide_nb.lowering.vector_unit import VectorUnit
+from halide_nb.target import Target, TargetFeature
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that the passes over one nest depend on, apart from the nest."""
+
+    index_type: Type
+    checks_accesses: bool
+    checks_promises: bool
+    has_asserts: bool
+    vectors: VectorUnit
+
+    @staticmethod
+    def of(target: Target, checking: bool) -> Options:
+        return Options(
+            index_type=I64 if target.has_large_buffers() else I32,
+            checks_accesses=checking,
+            checks_promises=checking or target.has_feature(TargetFeature.CheckUnsafePromises),
+            has_asserts=checking or not target.has_feature(TargetFeature.NoAsserts),
+            vectors=VectorUnit.of(target),
+        )
