@@ -1,7 +1,8 @@
-"""Times the explorer in a real browser: a slider move on unsharp, and local_laplacian's page.
+"""Times the explorer's front end. `benchmarks.waits` times its steps in Python.
 
-python -m benchmarks.explorer slider
-python -m benchmarks.explorer page
+python -m benchmarks.explorer slider   # a slider move on unsharp, in a real browser
+python -m benchmarks.explorer page     # local_laplacian's page, likewise
+python -m benchmarks.explorer html     # writing stmt_html after an edit, apart from compiling
 """
 
 import argparse
@@ -10,11 +11,14 @@ import shutil
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import nbformat
 from playwright.sync_api import sync_playwright
 
+import halide_nb as hl
+from tests.compiling import yardstick
 from tests.explorer.test_lab import run_all_cells
 from tests.lab import running_lab
 
@@ -93,17 +97,38 @@ def saved_page(page, folder):
     print(f"scrolling: median frame {statistics.median(frames):.0f} ms, worst {frames[-1]:.0f} ms")
 
 
-def main():
-    measures = {"slider": slider, "page": saved_page}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=measures)
-    measure = measures[parser.parse_args().measure]
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        os.environ["HALIDE_NB_CACHE_DIR"] = f"{folder}/cache"
+def stmt_html(folder):
+    for name in ("blur", "local_laplacian"):
+        times = []
+        for variant in range(5):
+            out, parameters = yardstick(name).build(hl, variant)
+            out.compile_to_callable(parameters)
+            start = time.perf_counter()
+            out.compile_to({hl.OutputFileType.stmt_html: folder / "out.html"}, parameters, name)
+            times.append((time.perf_counter() - start) * 1e3)
+        print(f"{name}: {times[0]:.0f} ms, then a median of {statistics.median(times[1:]):.0f} ms")
+
+
+def in_browser(measure, folder):
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 860})
         page.set_default_timeout(120_000)
-        measure(page, Path(folder))
+        measure(page, folder)
+
+
+def main():
+    measures = {
+        "slider": partial(in_browser, slider),
+        "page": partial(in_browser, saved_page),
+        "html": stmt_html,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    measure = measures[parser.parse_args().measure]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HALIDE_NB_CACHE_DIR"] = f"{folder}/cache"
+        measure(Path(folder))
 
 
 if __name__ == "__main__":

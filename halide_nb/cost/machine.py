@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from halide_nb.codegen.machine import machine_identity
 from halide_nb.cost.probes import Probes
 from halide_nb.runtime.cache import directory
 from halide_nb.runtime.settings import get_num_threads
-from halide_nb.target import get_host_target
+from halide_nb.target import Target, get_host_target, require_jit_support
 
 LINE_BYTES = 64
 
@@ -53,6 +53,12 @@ class Machine:
     def total_flops(self) -> float:
         """On all cores at once."""
         return self.flops * self.cores
+
+    def limited_to(self, target: Target) -> Machine:
+        """As code for `target` finds it, which may leave its widest vectors unused."""
+        require_jit_support(target)
+        width = target.vector_bytes(is_float=True, bits=32)
+        return replace(self, vector_bytes=width, flops=self.flops * width / self.vector_bytes)
 
     def level_holding(self, size: float) -> Level:
         """The nearest level in which this many bytes fit."""

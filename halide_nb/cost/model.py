@@ -157,4 +157,4 @@ def predict(workload: Workload, machine: Machine | None = None) -> Prediction:
 
     `.seconds` is the total, and `.stmt` and `.conceptual_stmt` have the cost of each line.
     """
-    return Prediction(workload, machine or host_machine())
+    return Prediction(workload, machine or host_machine().limited_to(workload.compiled.target))
