@@ -65,7 +65,11 @@ def test_a_wheel_works_outside_the_checkout_without_node_or_a_compiler(tmp_path,
 
     script = (
         "import halide_nb as hl; x, f = hl.Var('x'), hl.Func('f'); f[x] = x; print(hl.__file__);"
-        "hl.explore(f, size=[8]).save_html('f.html')"
+        "hl.explore(f, size=[8]).save_html('f.html'); f.compile_to_static_library('f', [])"
     )
     assert subprocess.check_output([python, "-c", script], text=True).startswith(str(packages))
     assert (tmp_path / "f.html").is_file()
+    assert (tmp_path / "f.h").is_file()
+    cmake = subprocess.check_output([home / "bin/halide-nb", "cmake-dir"], text=True).strip()
+    assert Path(cmake, "HalideNbConfig.cmake").is_file()
+    assert Path(cmake, "../../../../../../bin").resolve() == home / "bin"  # where it seeks Python

@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-import uuid
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from halide_nb.errors import HalideError
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is like /dev/stdout or a pipe, which must be written to and not replaced."""
+    names_a_descriptor = str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+    return names_a_descriptor or path.is_char_device() or path.is_fifo()
+
+
 def write_atomically(path: Path, contents: str | bytes) -> None:
     """Replace the file, or the one that it links to, keeping its permissions."""
-    destination = path.resolve()
-    draft = destination.with_name(f".{uuid.uuid4().hex}.tmp")
+    data = contents.encode() if isinstance(contents, str) else contents
     try:
-        try:
-            draft.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-            if destination.exists():
-                shutil.copymode(destination, draft)
-            draft.replace(destination)
-        finally:
-            draft.unlink(missing_ok=True)
+        if is_stream(path):
+            sys.stdout.flush()
+            with path.open("ab") as stream:
+                stream.write(data)
+        else:
+            _replace(path.resolve(), data)
     except OSError as error:
         raise HalideError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _replace(destination: Path, data: bytes) -> None:
+    draft = destination.with_name(f".{os.urandom(16).hex()}.tmp")
+    try:
+        draft.write_bytes(data)
+        if destination.exists():
+            shutil.copymode(destination, draft)
+        draft.replace(destination)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def write_all(files: Mapping[Path, str | bytes]) -> None:

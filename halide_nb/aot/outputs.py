@@ -14,6 +14,7 @@ from typing import Any
 from halide_nb.aot import sources
 from halide_nb.aot.archive import Member, archive
 from halide_nb.aot.code import Code
+from halide_nb.aot.files import is_stream
 from halide_nb.aot.interface import Interface, split_name
 from halide_nb.aot.kinds import LinkageType, OutputFileType, extension, require_available
 from halide_nb.aot.pipeline import Pipeline
@@ -48,10 +49,12 @@ class _Build:
         self._start = time.perf_counter()
         self._has_runtime = not (programs and target.has_feature(_F.NoRuntime))
         self._stmt_file = None
-        code_paths = [path for kind, path in paths.items() if kind in _MACHINE_CODE]
-        if programs and code_paths and target.features_any_of((_F.Debug, _F.EnableBacktraces)):
+        code = [it for kind, it in paths.items() if kind in _MACHINE_CODE and not is_stream(it)]
+        if programs and code and target.features_any_of((_F.Debug, _F.EnableBacktraces)):
             # A debugger shows this file, so it is written whether or not it is asked for.
-            beside = code_paths[0].with_suffix(_O.stmt.value)
+            beside = code[0].with_suffix(_O.stmt.value)
+            if _O.stmt not in paths and beside in paths.values():
+                raise HalideError(f"A debug build writes its Stmt to {beside}. Use another name.")
             self._stmt_file = self.paths.setdefault(_O.stmt, beside).absolute()
 
     @cached_property

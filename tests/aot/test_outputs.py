@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import re
 
 import llvmlite.binding as llvm
@@ -240,3 +241,14 @@ def test_what_cannot_be_written_is_refused_and_changes_no_file(action, message, 
     with pytest.raises(hl.HalideError, match=message):
         action(kept)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["as it was"]
+
+
+def test_a_stream_is_written_to_and_not_replaced(tmp_path, capfd):
+    print("before")
+    ramp().compile_to_lowered_stmt("/dev/stdout", [])
+    assert capfd.readouterr().out.startswith("before\nfunc produce_ramp")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        ramp().compile_to_header(pipe, [])
+        assert "ramp_argv" in reader.read()
+    assert pipe.is_fifo()

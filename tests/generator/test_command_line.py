@@ -118,3 +118,11 @@ def test_a_plugin_can_register_a_generator(tmp_path):
     (plugin := tmp_path / "plugin.py").write_text(FILE.replace("offset_by", "plugged_in"))
     flags = f"-p {plugin} -g plugged_in -e stmt target=host"
     assert written(tmp_path / "out", flags) == {"plugged_in.stmt"}
+
+
+def test_a_time_limit_ends_a_slow_generator_and_says_where(tmp_path):
+    (tmp_path / "slow.py").write_text(FILE.replace('x = hl.Var("x")', "while True: pass"))
+    command = [sys.executable, "slow.py", "-o", ".", "-t", "0.1", "target=host"]
+    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert process.returncode == 1
+    assert "in generate" in process.stderr
