@@ -72,6 +72,9 @@ def optimised(
     The `linked` modules become part of it, but their size switches off no pass.
     """
     machine = _target_machine(describe(target), effort)
+    if target.arch is TargetArch.ARM:  # LLVM casts by table look-up even without NEON, and aborts.
+        has_neon = not target.has_feature(TargetFeature.NoNEON)
+        llvm.set_option("halide_nb", f"--aarch64-enable-ext-to-tbl={has_neon}")
     # A context never frees its constants and metadata, so each module gets its own.
     with llvm.create_context() as context, _parse(llvm_text, context) as module:
         for text in linked:

@@ -78,6 +78,15 @@ def test_no_avx512_leaves_none_in_the_assembly(name, machine):
     assert re.findall(only_in_avx512, assembly) == []
 
 
+@pytest.mark.parametrize("features", ["no_neon", "neon"])
+def test_vectors_are_narrowed_with_and_without_neon(features):
+    x, src, out = hl.Var("x"), hl.ImageParam(hl.Int(32), 1, "src"), hl.Func("out")
+    out[x] = hl.u8(src[x])
+    assembly = str(compiled(out.vectorize(x, 16), [src], f"arm-64-linux-{features}").assembly)
+
+    assert bool(re.search(r"\bv\d+\.16b", assembly)) == (features == "neon")
+
+
 def test_llvm_loop_opts_vectorises_a_scalar_loop():
     x, src, out = hl.Var("x"), hl.ImageParam(hl.Int(32), 1, "src"), hl.Func("out")
     out[x] = src[x] * 3 + x
