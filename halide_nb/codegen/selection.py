@@ -9,7 +9,7 @@ from halide_nb.codegen.builder import Value
 from halide_nb.codegen.llvm_types import type_name
 from halide_nb.ir.expr import Apply
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import Type
+from halide_nb.ir.types import I16, Type
 from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.lowering.vectors import uniform_value
 
@@ -45,12 +45,26 @@ def _dot(values: Values, node: Apply, unit: VectorUnit) -> Value:
     part_type, parts = node.type.with_lanes(dot.lanes), []
     for start in range(0, lanes, dot.lanes):
         operands = [_cut(values, it, start * dot.group, dot.lanes * dot.group) for it in (a, b)]
+        if dot.splits:
+            halves = zip(*[_even_and_odd(values, it) for it in operands], strict=True)
+            even, odd = (_call(values, dot.intrinsic, part_type, half) for half in halves)
+            parts.append(values.math(part_type).binary("add", even, odd))
+            continue
         so_far = [_cut(values, total, start, dot.lanes)] if dot.accumulates else []
         parts.append(_call(values, dot.intrinsic, part_type, so_far + operands))
     sums = values.shuffle(part_type, parts, range(lanes))
     if dot.accumulates or uniform_value(node.args[0]) == 0:
         return sums
     return values.math(node.type).binary("add", total[1], sums)
+
+
+def _even_and_odd(values: Values, operand: _Operand) -> tuple[_Operand, _Operand]:
+    """The bytes of a vector, widened where they lie. That takes no shuffle."""
+    type_, words = operand[0], I16.with_lanes(operand[0].lanes // 2)
+    math, pairs = values.math(words), values.math(type_).convert("bitcast", operand[1], words)
+    right = "ashr" if type_.is_signed else "lshr"
+    even, odd = (math.binary(right, it, 8) for it in (math.binary("shl", pairs, 8), pairs))
+    return (words, even), (words, odd)
 
 
 def _permute(values: Values, node: Apply, unit: VectorUnit) -> Value:

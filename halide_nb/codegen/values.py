@@ -33,7 +33,7 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import I32, I64, Type
+from halide_nb.ir.types import I32, I64, Type, TypeCode, make_type
 from halide_nb.lowering.vectors import any_lane
 
 _WIDE_OPS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX, Op.SELECT})
@@ -246,6 +246,13 @@ class Values:
             return self.vector(part_type.with_lanes(len(wanted)), [parts[at] for at in wanted])
         if list(wanted) == list(range(lanes)):
             return parts[0]
+        times, word = len(wanted) // lanes, part_type.bits * lanes
+        if word in (16, 32, 64) and part_type.bits > 1 and [*wanted] == [*range(lanes)] * times:
+            # LLVM would otherwise insert a repeated group of scalars one by one.
+            scalar = make_type(TypeCode.UINT, word, 1)
+            group = self.math(part_type).convert("bitcast", parts[0], scalar)
+            repeated, whole = self.broadcast(scalar, group, times), scalar.with_lanes(times)
+            return self.math(whole).convert("bitcast", repeated, part_type.with_lanes(len(wanted)))
         while True:
             # Concatenate in pairs, and pick the lanes from the last pair.
             is_last, name = len(parts) <= 2, type_name(part_type.with_lanes(lanes))

@@ -26,6 +26,7 @@ from halide_nb.lowering.options import Options
 from halide_nb.lowering.partial_sums import keep_partial_sums
 from halide_nb.lowering.partitioning import partition_loops
 from halide_nb.lowering.pass_log import PassLog
+from halide_nb.lowering.reuse import reuse_allocations
 from halide_nb.lowering.shared_loads import share_loads
 from halide_nb.lowering.specialization import assume_specializations
 from halide_nb.lowering.sums import regroup_sums
@@ -57,6 +58,7 @@ NEST_PASSES: tuple[Pass, ...] = (
     flatten,
     assume_specializations,
     use_guards,
+    reuse_allocations,
     partition_loops,
     unroll_loops,
     vectorize_loops,

@@ -30,8 +30,9 @@ from halide_nb.ir.expr import (
 )
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import BOOL
+from halide_nb.ir.types import BOOL, TypeCode, make_type
 from halide_nb.lowering.shuffles import interleave
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.lowering.vectors import (
     any_lane,
     both,
@@ -47,7 +48,12 @@ _PAIRED_BITS = (8, 16, 32)
 
 
 def load_vector(
-    buffer: Buffer, scalar: Expr | None, vector: Expr, lane: Var, mask: Expr | None
+    buffer: Buffer,
+    scalar: Expr | None,
+    vector: Expr,
+    lane: Var,
+    mask: Expr | None,
+    unit: VectorUnit,
 ) -> Expr:
     """`scalar` is the index, if the `lane` is all that varies in it, and `vector` is it widened."""
     lanes, stride = vector.type.lanes, constant_stride(vector)
@@ -58,7 +64,8 @@ def load_vector(
             start = ramp(offset(vector.args[0], 1 - lanes), 1, lanes)
             return reverse(masked_load(buffer, start, reverse(mask)))
     elif scalar and is_index(scalar):
-        if loaded := _load_clamped(buffer, scalar, lane, lanes, mask):
+        has_masks = unit.masked_bits is not None and unit.masked_bits <= 8 * buffer.element.bytes
+        if has_masks and (loaded := _load_clamped(buffer, scalar, lane, lanes, mask)):
             return loaded
         if mask is None and (loaded := _load_periodic(buffer, scalar, lane, lanes)):
             return loaded
@@ -159,10 +166,14 @@ def _load_clamped(
     affine = _affine(inner, lane)
     if not limits or affine is None or affine[1] != 1:
         return None
-    positions, bools = ramp(affine[0], 1, lanes), BOOL.with_lanes(lanes)
+    # Counted from lane 0, positions fit in as few bits as the data, and so in as few registers.
+    bits = max(min(8 * buffer.element.bytes, 32), 8 if lanes < 128 else 16)
+    narrow, bools = make_type(TypeCode.INT, bits, 1), BOOL.with_lanes(lanes)
+    positions = ramp(const(narrow, 0), 1, lanes)
     edges, inside = [], mask
     for op, limit in limits.items():
-        ends = (positions, broadcast(limit, lanes))
+        distance = s.maximum(s.minimum(s.sub(limit, affine[0]), lanes), -1)
+        ends = (positions, broadcast(s.cast(narrow, distance), lanes))
         low, high = ends if op is Op.MIN else ends[::-1]
         inside = both(inside, apply(Op.LE, bools, (low, high)))
         # If any lane is beyond this limit then so is the end lane, and it has their value.

@@ -25,6 +25,7 @@ class Dot(NamedTuple):
     intrinsic: str
     accumulates: bool = False  # takes the sum so far as its first operand
     saturates: bool = False
+    splits: bool = False  # the instruction is for words, so even and odd bytes take turns
 
     @property
     def group(self) -> int:
@@ -42,14 +43,24 @@ class Permute(NamedTuple):
     wraps: bool = True  # ignores the high bits of an index
 
 
+_PMADDWD = (
+    (_F.AVX512_Skylake, 16, "x86.avx512.pmaddw.d.512"),
+    (_F.AVX2, 8, "x86.avx2.pmadd.wd"),
+    (None, 4, "x86.sse2.pmadd.wd"),
+)
+# The narrowest elements that a load can mask. LLVM would branch for each lane of the others.
+_MASKED_BITS = {_F.AVX512_Skylake: 8, _F.RVV: 8, _F.AVX: 32}
+
 # Of each kind the widest comes first, and the dots with the largest groups.
 _X86: tuple[tuple[TargetFeature | None, Dot | Permute], ...] = (
     (_F.AVX512_Zen4, Dot(U8, I8, I32, 16, "x86.avx512.vpdpbusd.512", accumulates=True)),
     (_F.AVX512_Zen4, Dot(U8, I8, I32, 8, "x86.avx512.vpdpbusd.256", accumulates=True)),
     (_F.AVXVNNI, Dot(U8, I8, I32, 8, "x86.avx512.vpdpbusd.256", accumulates=True)),
-    (_F.AVX512_Skylake, Dot(I16, I16, I32, 16, "x86.avx512.pmaddw.d.512")),
-    (_F.AVX2, Dot(I16, I16, I32, 8, "x86.avx2.pmadd.wd")),
-    (None, Dot(I16, I16, I32, 4, "x86.sse2.pmadd.wd")),
+    *(
+        (feature, Dot(a, b, I32, lanes, intrinsic, splits=a is not I16))
+        for a, b in ((U8, I8), (U8, U8), (I8, I8), (I16, I16))
+        for feature, lanes, intrinsic in _PMADDWD
+    ),
     (_F.AVX512_Skylake, Dot(U8, I8, I16, 32, "x86.avx512.pmaddubs.w.512", saturates=True)),
     (_F.AVX2, Dot(U8, I8, I16, 16, "x86.avx2.pmadd.ub.sw", saturates=True)),
     (_F.SSE41, Dot(U8, I8, I16, 8, "x86.ssse3.pmadd.ub.sw.128", saturates=True)),
@@ -75,6 +86,7 @@ class VectorUnit:
     permutes: tuple[Permute, ...] = ()
     # Whether shuffling two registers is quicker than a load that straddles two cache lines.
     shuffles_quickly: bool = False
+    masked_bits: int | None = None
     has_gathers: bool = False
     gathers_quickly: bool = False  # AMD's gathers are slower than loading each lane
 
@@ -92,6 +104,7 @@ class VectorUnit:
             tuple(row for row in rows if isinstance(row, Dot)),
             tuple(row for row in rows if isinstance(row, Permute)),
             shuffles_quickly=target.has_feature(_F.AVX512_Zen5),
+            masked_bits=next((n for it, n in _MASKED_BITS.items() if target.has_feature(it)), None),
             has_gathers=target.has_feature(_F.AVX2) or target.has_feature(_F.RVV),
             gathers_quickly=not target.processor_tune.value.startswith("tune_znver"),
         )

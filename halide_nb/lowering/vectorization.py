@@ -182,7 +182,7 @@ class _Widener:
         if type(node) is Load:
             (index,) = node.args
             scalar = index if self._is_plain(index) else None
-            return load_vector(node.buffer, scalar, args[0], self._lane, self._mask)
+            return load_vector(node.buffer, scalar, args[0], self._lane, self._mask, self._unit)
         if type(node) is Linear:
             return self._sum(node, args)
         if type(node) is Apply and is_index(node) and (ramp := self._scaled_ramp(node, args)):

@@ -139,3 +139,14 @@ def test_fused_stages_share_one_loop_over_both_of_their_ranges():
     j, i = np.indices((5, 4))
     assert_array_equal(run(out, 4, 5), i + j + i * (j + 3))
     assert "for g.y" not in stmt(out)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_loop_asks_once_for_storage_whose_size_stays_the_same(rows):
+    row, out = hl.Func("row"), hl.Func("out")
+    row[x, y] = x + 10 * y
+    out[x, y] = row[x, y] + row[x + 1, y]
+    row.compute_at(out, y)
+    text = stmt(out)
+    assert text.index("allocate row") < text.index("for out.y") < text.index("free row")
+    assert_array_equal(run(out, 5, rows), 2 * (np.arange(5) + 10 * np.arange(rows)[:, None]) + 1)
