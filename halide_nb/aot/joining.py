@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 # Without `.cfi_sections`, the unwind tables are loaded, and so profilers and exceptions find them.
 _DEBUG_LINE = re.compile(r"\n(?:\t\.(?:loc|file|cfi_sections)\s.*|\.L(?:tmp|func_begin)\d+:)")
+# So that each loop lies across cache lines as it does in the JIT.
+_ALIGNED = "\t.text\n\t.p2align\t6\n"
 _STRING = re.compile(r"(\t\.asci[iz]\t.*)")
 _GLOBAL = re.compile(r"\t\.globl\t(\S+)\n")
 _LABEL = re.compile(r"\n(\w+):")
@@ -19,7 +21,7 @@ def join(
     libraries: Sequence[str],
 ) -> str:
     """Each part comes with new names for its symbols, which turn local unless they are `public`."""
-    texts = [_renamed(text, names, number) for number, (text, names) in enumerate(parts)]
+    texts = [_ALIGNED + _renamed(text, names, n) for n, (text, names) in enumerate(parts)]
     own = _GLOBAL.sub(lambda line: line[0] if line[1] in public else "", "".join(texts))
     for name in public:
         # In an expression, Intel's syntax takes `mod` for an operator and `rax` for a register.

@@ -32,7 +32,7 @@ class Library:
         """Each function names its processor, so it can be linked into a module for a newer one."""
         machine = describe(self._target)
         features = machine.features.removesuffix(",")
-        own = f' uwtable "target-cpu"="{machine.cpu}" "target-features"="{features}"'
+        own = f' "target-cpu"="{machine.cpu}" "target-features"="{features}"'
         return _ATTRIBUTES.sub(lambda heading: heading[0] + own, self._make(self._target))
 
     def assembly(self) -> str:

@@ -171,7 +171,6 @@ def _pipeline_files(
     generated: Sequence[Generated],
 ) -> dict[Path, str | bytes]:
     from halide_nb.aot.outputs import build_multitarget
-    from halide_nb.generator.stub import cpp_stub
 
     name = options.f or (options.g or generated[0].name).rpartition(".")[2]
     stem = options.n or name.rpartition("::")[2]
@@ -180,6 +179,8 @@ def _pipeline_files(
     paths = _paths(options.o, stem, kinds, targets)
     files: dict[Path, str | bytes] = {}
     if _O.cpp_stub in paths:
+        from halide_nb.generator.stub import cpp_stub  # few builds need the exporter
+
         files[paths.pop(_O.cpp_stub)] = cpp_stub(generated[-1], name)
     if paths:
         modules = [it.pipeline.compile_to_module(it.inputs, name, it.target) for it in generated]

@@ -71,7 +71,8 @@ def test_the_metadata_is_halides(tmp_path):
         # Only the metadata is read, so the runtime can be missing.
         options = ("-no-pie", "-Wl,--unresolved-symbols=ignore-all", "-Wl,-z,lazy", "-static")
         printed.append(run_program(tmp_path, DESCRIBES, tmp_path / "described.o", *options))
-    assert printed[0] == printed[1] == printed[2]
+    # Halide numbers a Func whose name an earlier test has used.
+    assert printed[0] == printed[1] == re.sub(r"\$\d+", "", printed[2])
     assert "p0 0 0 0 8 1: - 9c 64 -\n" in printed[0]
     assert "src 1 2 1 16 1: - - - - - - -3 40\n" in printed[0]
 
