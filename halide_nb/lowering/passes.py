@@ -20,6 +20,7 @@ from halide_nb.lowering.expansion import expand_composites
 from halide_nb.lowering.flattening import flatten
 from halide_nb.lowering.guards import use_guards
 from halide_nb.lowering.interleaving import interleave_stores
+from halide_nb.lowering.lookahead import fetch_ahead_of_stores
 from halide_nb.lowering.narrowing import narrow_arithmetic
 from halide_nb.lowering.nested_vectors import choose_vector_loops
 from halide_nb.lowering.options import Options
@@ -69,6 +70,7 @@ NEST_PASSES: tuple[Pass, ...] = (
     narrow_arithmetic,
     regroup_sums,
     share_loads,
+    fetch_ahead_of_stores,
 )
 
 

@@ -87,6 +87,7 @@ class VectorUnit:
     # Whether shuffling two registers is quicker than a load that straddles two cache lines.
     shuffles_quickly: bool = False
     masked_bits: int | None = None
+    store_lookahead: int = 0  # how many bytes ahead of a store it pays to prefetch
     has_gathers: bool = False
     gathers_quickly: bool = False  # AMD's gathers are slower than loading each lane
 
@@ -105,6 +106,7 @@ class VectorUnit:
             tuple(row for row in rows if isinstance(row, Permute)),
             shuffles_quickly=target.has_feature(_F.AVX512_Zen5),
             masked_bits=next((n for it, n in _MASKED_BITS.items() if target.has_feature(it)), None),
+            store_lookahead=2048 if target.arch is TargetArch.X86 else 0,
             has_gathers=target.has_feature(_F.AVX2) or target.has_feature(_F.RVV),
             gathers_quickly=not target.processor_tune.value.startswith("tune_znver"),
         )

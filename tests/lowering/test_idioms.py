@@ -174,3 +174,13 @@ def test_a_vector_is_reduced_once_after_its_loop(count, is_parallel):
     assert_array_equal(totals, 3 - data[:, :count].sum())
     assert_array_equal(minima, data[:, :count].astype(np.float32).min(axis=1, initial=1e9))
     assert stmt(both, [length]).count("(partial[") == 2
+
+
+def test_lines_are_fetched_ahead_of_stores_at_the_root_only():
+    row, f = hl.Func("row"), hl.Func("f")
+    row[x, y] = x + y
+    f[x, y] = row[x, y] * row[x + 1, y]
+    f.vectorize(x, 32)
+    row.compute_at(f, y).vectorize(x, 16)
+    text = str(compiled(f, [], "x86-64-linux-avx2").stmt)
+    assert (text.count("prefetch f["), text.count("prefetch row[")) == (2, 0)
