@@ -11,14 +11,16 @@ from halide_nb.codegen.c_family.names import string_literal
 from halide_nb.codegen.c_family.source import print_pipelines
 from halide_nb.lowering.passes import Outline, outline
 from halide_nb.program.plan import Plan
+from halide_nb.runtime.portable import refuse_profiling
 
 _BYTES_IN_A_LINE = 24
 
 
 def c_source(pipelines: Sequence[Pipeline]) -> str:
+    refuse_profiling(target := pipelines[0].compiled.target)
     header = c_header([pipeline.interface for pipeline in pipelines])
     bodies = {f"{it.interface.flat_name}_impl": _parts(it) for it in pipelines}
-    printed = print_pipelines(bodies, pipelines[0].compiled.target)
+    printed = print_pipelines(bodies, target)
     return "\n".join((header, str(printed), *map(_definitions, pipelines, bodies)))
 
 

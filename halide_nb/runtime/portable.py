@@ -77,12 +77,16 @@ def float_routines(target: Target) -> list[Function]:
     return routines if target.os is TargetOS.Linux else routines + exports_of(rounding, "round")
 
 
-def _machine(target: Target) -> Target:
+def refuse_profiling(target: Target) -> None:
     if target.features_any_of((TargetFeature.Profile, TargetFeature.ProfileByTimer)):
         raise HalideError(
             f"Cannot compile ahead of time for {target}: the profiler works only in the JIT.\n"
             "  Profile the pipeline with hl.explore, or the shipped code with perf."
         )
+
+
+def _machine(target: Target) -> Target:
+    refuse_profiling(target)
     return target.without_feature(TargetFeature.JIT)
 
 

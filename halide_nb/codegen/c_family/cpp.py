@@ -105,7 +105,9 @@ class Cpp:
     def type_name(self, type_: Type) -> str:
         if type_.lanes > 1:
             if type_.with_lanes(1) is HANDLE:
-                raise HalideError("C++ source cannot vectorize a Func whose values are handles.")
+                raise HalideError(
+                    "C++ source has no vectors of handles. Do not vectorize their use."
+                )
             lane = self.type_name(type_.with_lanes(1))
             self._vector_types[str(type_)] = f"{self.use('Vec')}<{lane}, {type_.lanes}>"
             return str(type_)

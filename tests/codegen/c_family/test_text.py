@@ -61,3 +61,10 @@ def test_a_float16_for_an_extern_is_refused(tmp_path):
     with pytest.raises(hl.HalideError, match="float16 to or from the extern function fill"):
         f.compile_to_c(tmp_path / "f.cpp", [], "f")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_profiler_is_refused(tmp_path):
+    f = hl.Func("f")
+    f[x] = x
+    with pytest.raises(hl.HalideError, match="profiler works only in the JIT"):
+        f.compile_to_c(tmp_path / "f.cpp", [], "f", hl.Target("host-profile"))
