@@ -20,8 +20,8 @@ from benchmarks.ahead_of_time import bound
 from benchmarks.sides import BURST_SECONDS, ROOT, SETTLE_SECONDS
 from benchmarks.worker import check, fastest
 
-OPTIONS = ("-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-w")
-OPTIONS += ("-Wno-psabi",)
+OPTIONS = ("-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic")
+_QUIET = ("-w", "-Wno-psabi")  # for Halide's source
 PIPELINES = sorted(path.stem for path in (ROOT / "benchmarks/pipelines").glob("*.py"))
 ROUNDS = 3
 
@@ -34,7 +34,9 @@ def build(folder, name, compiler):
             hl.compile_standalone_runtime(str(runtime), hl.get_host_target())
         output, params = pipeline.build(hl, 0)
         output.compile_to_c(f"{stem}.cpp", params, "pipeline", hl.get_host_target())
-        subprocess.run([compiler, *OPTIONS, f"{stem}.cpp", runtime, "-o", f"{stem}.so"], check=True)
+        subprocess.run(
+            [compiler, *OPTIONS, *_QUIET, f"{stem}.cpp", runtime, "-o", f"{stem}.so"], check=True
+        )
 
 
 def race(folder, name):
