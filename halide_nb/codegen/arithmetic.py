@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from halide_nb.algebra.ranges import range_of
 from halide_nb.codegen.builder import Builder, Value
+from halide_nb.codegen.fusion import Fusion
 from halide_nb.codegen.llvm_types import literal, splat, suffix, type_name
 from halide_nb.codegen.total import TotalArithmetic, truncated_type
 from halide_nb.ir.expr import READS_MEMORY, Apply, const
 from halide_nb.ir.ops import Op
-from halide_nb.ir.types import BOOL, HANDLE, Type
+from halide_nb.ir.types import BOOL, F32, F64, HANDLE, Type
+from halide_nb.lowering.vectors import uniform_value
 
 _INTEGER = {
     Op.ADD: "add",
@@ -83,6 +85,17 @@ class Arithmetic(TotalArithmetic[Value]):
     def magnitude(self, a: Value) -> Value:
         return self.intrinsic("abs", a, flag=", i1 false")
 
+    def quotient(self, node: Apply, a: Value, b: Value) -> Value:
+        """Vector units divide only floats. One that holds `a` exactly rounds down rightly."""
+        type_ = self._type
+        if type_.lanes == 1 or type_.bits > 32 or uniform_value(node.args[1]) is not None:
+            return super().quotient(node, a, b)
+        low, high = range_of(node.args[0])
+        real = (F32 if max(-low, high) < 1 << 24 else F64).with_lanes(type_.lanes)
+        math = Arithmetic(self._builder, real)
+        ratio = math.binary("fdiv", *[self.convert("uitofp", it, real) for it in (a, b)])
+        return math.convert("fptosi" if high < 1 << (type_.bits - 1) else "fptoui", ratio, type_)
+
     def select(self, condition: Value, a: Value, b: Value, *, is_uniform: bool = False) -> Value:
         mask = "i1" if is_uniform else type_name(BOOL.with_lanes(self._type.lanes))
         operands = f"{mask} {condition}, {self._name} {a}, {self._name} {b}"
@@ -91,12 +104,11 @@ class Arithmetic(TotalArithmetic[Value]):
     def convert(self, instruction: str, a: Value, to: Type) -> Value:
         return self._pure(f"{instruction} {self._name} {a.name} to {type_name(to)}", a)
 
-    def apply(self, node: Apply, args: list[Value]) -> Value:
+    def apply(self, node: Apply, args: list[Value], fusion: Fusion) -> Value:
         op, type_ = node.op, self._type
         family = _family(type_)
         if type_.is_float and op in _FUSABLE:
-            # Floats made only from coordinates must come out as bounds inference computed them.
-            return self.binary(_FUSABLE[op] + " contract" * bool(node.traits & READS_MEMORY), *args)
+            return self.binary(_FUSABLE[op] + " contract" * fusion.allows(node), *args)
         if op in _INTEGER:
             return self.binary(_INTEGER[op], *args)
         if op in _PREDICATES:

@@ -13,6 +13,7 @@ from halide_nb.algebra.simplify import le
 from halide_nb.codegen import allocation, memory
 from halide_nb.codegen.builder import Builder, ScopeKind, Value
 from halide_nb.codegen.effects import fill_struct, message_call
+from halide_nb.codegen.fusion import Fusion
 from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.values import Values
@@ -33,7 +34,7 @@ def emit_nest(
     module: Module, symbol: str, nest: st.Procedure, lines: Mapping[st.Stmt, int]
 ) -> None:
     """`i32 symbol(ptr context, parameters...)`. Each statement's debug line is from `lines`."""
-    function = _Function(module, symbol, lines)
+    function = _Function(module, symbol, lines, Fusion(nest.body))
     names = [Value(f"%p{index}") for index in range(len(nest.parameters))]
     for var, name in zip(nest.parameters, names, strict=True):
         function.values.define(var, name)
@@ -51,7 +52,7 @@ def emit_entry(
     nest_symbols: Callable[[int], str] = nest_symbol,
 ) -> None:
     """`i32 symbol(ptr context, ptr argv)`, where each of argv points to a scalar or a buffer."""
-    function = _Function(module, symbol, lines, nest_symbols)
+    function = _Function(module, symbol, lines, Fusion(entry.body), nest_symbols)
     values, here = function.values, function.builder.here
     for index, var in enumerate(entry.parameters):
         value = here(f"load ptr, ptr {here(f'getelementptr ptr, ptr %argv, i64 {index}')}")
@@ -85,11 +86,13 @@ class _Function:
         module: Module,
         name: str,
         lines: Mapping[st.Stmt, int],
+        fusion: Fusion,
         nest_symbols: Callable[[int], str] = nest_symbol,
     ) -> None:
+        self._fusion = fusion
         self.module, self._lines, self._nest_symbols = module, lines, nest_symbols
         self.builder = builder = Builder(name)
-        self.values = Values(module, builder, self._fail_unless)
+        self.values = Values(module, builder, self._fail_unless, fusion)
         self._allocations = allocation.Allocations(self.values)
         self._subprogram = module.subprogram(name)
         self._nowhere = builder.location = module.location(self._subprogram, 0)
@@ -298,7 +301,7 @@ class _Function:
     ) -> str:
         unit = self.builder.name.partition(".")[0]
         name = f"{unit}.task{next(self.module.task_numbers)}"
-        task = _Function(self.module, name, self._lines, self._nest_symbols)
+        task = _Function(self.module, name, self._lines, self._fusion, self._nest_symbols)
         here = task.builder.here
         for position, var in enumerate(captured):
             place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")

@@ -30,7 +30,6 @@ llvm.set_option("halide_nb", "--experimental-debug-variable-locations=false")
 
 # With a function of more lines, a module skips the passes whose time grows with their square.
 _LONGEST_TUNED = 3000
-_QUADRATIC_PASSES = ("lsr", "post-ra")
 _LINE_DIRECTIVE = re.compile(r"\t\.loc\t.*\n")  # the listings read these from the text
 
 
@@ -82,22 +81,32 @@ def optimised(
         if effort is Effort.FULL:
             _optimise(module, machine, target.has_feature(TargetFeature.EnableLLVMLoopOpt))
         longest = max(body.count("\n") for body in llvm_text.split("\ndefine "))
-        # Every x86 reorders instructions itself, so scheduling them twice only takes time.
-        needless = ("post-ra",) if target.arch is TargetArch.X86 else ()
-        with _without(_QUADRATIC_PASSES if longest > _LONGEST_TUNED else needless):
+        with _switched(_switches(target, longest > _LONGEST_TUNED)):
             yield machine, module
 
 
+def _switches(target: Target, is_long: bool) -> dict[str, bool]:
+    """Those of LLVM's options that differ from their defaults."""
+    switches = {"disable-lsr": True, "disable-post-ra": True} if is_long else {}
+    if target.arch is TargetArch.X86:
+        # Every x86 reorders instructions itself, so scheduling them twice only takes time.
+        switches["disable-post-ra"] = True
+    if target.has_feature(TargetFeature.AVX512_Cannonlake):
+        # Its recipes for interleaving take more instructions than byte permutes do.
+        switches["lower-interleaved-accesses"] = False
+    return switches
+
+
 @contextmanager
-def _without(passes: tuple[str, ...]) -> Iterator[None]:
-    """These switches are LLVM's global ones, so they are put back for its other users."""
-    for name in passes:
-        llvm.set_option("halide_nb", f"--disable-{name}=true")
+def _switched(switches: dict[str, bool]) -> Iterator[None]:
+    """These options are LLVM's global ones, so they are put back for its other users."""
+    for name, value in switches.items():
+        llvm.set_option("halide_nb", f"--{name}={value:d}")
     try:
         yield
     finally:
-        for name in passes:
-            llvm.set_option("halide_nb", f"--disable-{name}=false")
+        for name, value in switches.items():
+            llvm.set_option("halide_nb", f"--{name}={not value:d}")
 
 
 def assemble(assembly: str, target: Target) -> bytes:

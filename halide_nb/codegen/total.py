@@ -43,6 +43,10 @@ class TotalArithmetic(ABC, Generic[V]):
     @abstractmethod
     def select(self, condition: V, a: V, b: V) -> V: ...
 
+    def quotient(self, node: Apply, a: V, b: V) -> V:
+        """Unsigned. `a` is no larger than the node's dividend can be, and `b` is not zero."""
+        return self.binary("udiv", a, b)
+
     def divide(self, node: Apply, a: V, b: V) -> V:
         """Euclidean, and zero for a divisor of zero."""
         dividend, divisor = node.args
@@ -60,9 +64,9 @@ class TotalArithmetic(ABC, Generic[V]):
         if is_signed and not is_nonnegative(dividend):
             # Flooring a negative number is flooring its complement, complemented.
             sign = self.binary("ashr", a, self._type.bits - 1)
-            floor = self.binary("xor", self.binary("udiv", self.binary("xor", a, sign), safe), sign)
+            floor = self.binary("xor", self.quotient(node, self.binary("xor", a, sign), safe), sign)
         else:
-            floor = self.binary("udiv", a, safe)
+            floor = self.quotient(node, a, safe)
         if not is_quotient:
             return self.binary("sub", a, self.binary("mul", floor, safe))
         if magnitude is not b:

@@ -12,6 +12,7 @@ from halide_nb.algebra.linear import split
 from halide_nb.codegen import effects, laziness, memory, selection
 from halide_nb.codegen.arithmetic import Arithmetic
 from halide_nb.codegen.builder import Builder, Value
+from halide_nb.codegen.fusion import Fusion
 from halide_nb.codegen.llvm_types import literal, splat, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.ir.expr import (
@@ -48,8 +49,10 @@ def is_wide(node: Expr) -> bool:
 
 
 class Values:
-    def __init__(self, module: Module, builder: Builder, fail: effects.Fail) -> None:
-        self.module, self.builder, self.fail = module, builder, fail
+    def __init__(
+        self, module: Module, builder: Builder, fail: effects.Fail, fusion: Fusion
+    ) -> None:
+        self.module, self.builder, self.fail, self._fusion = module, builder, fail, fusion
         self.streamed: tuple[Buffer, ...] = ()
         self._variables: dict[Hashable, Value] = {}
         self._lasting: dict[Hashable, Value] = {}
@@ -204,9 +207,11 @@ class Values:
         if op is Op.CAST and node.type is I64 and is_wide(last):
             return self.held(last)
         if is_wide(node) or (op in COMPARISONS and all(map(is_wide, node.args))):
-            return self.math(I64).apply(node, [self.held(arg) for arg in node.args])
+            return self.math(I64).apply(node, [self.held(arg) for arg in node.args], self._fusion)
         operand_type = last.type if op is Op.SELECT else node.args[0].type
-        return self.math(operand_type).apply(node, [self.exact(arg) for arg in node.args])
+        return self.math(operand_type).apply(
+            node, [self.exact(arg) for arg in node.args], self._fusion
+        )
 
     def broadcast(self, type_: Type, scalar: Value, lanes: int) -> Value:
         wide = type_.with_lanes(lanes)

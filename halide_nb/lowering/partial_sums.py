@@ -18,6 +18,7 @@ from halide_nb.ir.types import I32
 from halide_nb.lowering import vectors
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.stores import guarded
+from halide_nb.lowering.sums import as_dot
 from halide_nb.lowering.updates import REDUCTIONS, as_update, identity
 
 
@@ -26,7 +27,9 @@ def keep_partial_sums(body: st.Body, options: Options) -> st.Body:
         if isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial:
             for store in stmt.bodies()[0]:
                 if isinstance(store, st.Store) and (update := _reduction(store, stmt)):
-                    return tuple(it for part in _defer(stmt, store, *update) for it in change(part))
+                    return tuple(
+                        it for part in _defer(stmt, store, *update, options) for it in change(part)
+                    )
         return (stmt,)
 
     return st.transform(body, change)
@@ -52,12 +55,18 @@ def _reduction(store: st.Store, loop: st.For) -> tuple[Op, Expr] | None:
     return None if index.traits or rest.traits & HAS_EFFECTS else (op, rest.args[0])
 
 
-def _defer(loop: st.For, store: st.Store, op: Op, vector: Expr) -> st.Body:
-    origin, type_, scalar = store.origin, vector.type, store.value.type
+def _defer(loop: st.For, store: st.Store, op: Op, vector: Expr, options: Options) -> st.Body:
+    origin, scalar, combine = store.origin, store.value.type, Op.ADD if op is Op.SUB else op
+    dot = as_dot(vector, options.vectors.dots) if combine is Op.ADD else None
+    type_ = scalar.with_lanes(dot[0]) if dot else vector.type
     partial, at = Buffer("partial", scalar), (vectors.ramp(ZERO, 1, type_.lanes),)
-    combine = Op.ADD if op is Op.SUB else op
     # In this order a minimum passes over a NaN, as the reduction does.
-    step = st.Store(origin, partial, at, apply(combine, type_, (vector, load(partial, at))))
+    value = (
+        apply(combine, type_, (vector, load(partial, at)))
+        if not dot
+        else apply(Op.DOT, type_, (load(partial, at), *dot[1:]))
+    )
+    step = st.Store(origin, partial, at, value)
     inner = loop.map(st.unchanged, lambda body: tuple(step if it is store else it for it in body))
     total = apply(REDUCTIONS[op], scalar, (load(partial, at),))
     last = replace(store, value=apply(op, scalar, (load(store.buffer, store.coordinates), total)))

@@ -10,21 +10,25 @@ Adjacent columns are loaded as rows, and transposed:
 
     f[ramp(x + k, stride, 8)] for k in [0, 7]    =>    from f[ramp(x + k * stride, 1, 8)]
 
-Neither reads an element that the loop's body did not.
+Channels that are all used come from one dense load:
+
+    f[ramp(x + k, 3, 8)] for k in [0, 2]         =>    from f[ramp(x, 1, 24)]
+
+None reads an element that the loop's body did not.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import without_constant
+from halide_nb.algebra.linear import offset, without_constant
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import Buffer, Expr, Load, load, shuffle
+from halide_nb.ir.expr import Buffer, Expr, Load, Shuffle, load, shuffle
 from halide_nb.ir.traversal import keep, postorder, rewrite
 from halide_nb.lowering import vectors
 from halide_nb.lowering.narrowing import is_vector_data
 from halide_nb.lowering.options import Options
-from halide_nb.lowering.shuffles import transpose
+from halide_nb.lowering.shuffles import elements_of, transpose
 
 _LINE_BYTES = 64
 # A loop with more operations than this for each load does not wait for its loads.
@@ -55,7 +59,9 @@ def _share(body: st.Body, options: Options) -> st.Body:
             base, shift = without_constant(ramp[0])
             groups[node.buffer, base, ramp[1], node.type.lanes][shift] = node
     waits_for_loads = len(nodes) - len(loads) <= _OPERATIONS_PER_LOAD * len(loads)
-    memo: dict[Expr, Expr] = {}
+    memo = dict(
+        _channels([it for it in nodes if type(it) is Shuffle and changing.isdisjoint(it.free)])
+    )
     for group in (group for group in groups.values() if len(group) > 1):
         if vectors.constant_stride(*group[min(group)].args) != 1:
             memo.update(_columns(group))
@@ -82,6 +88,23 @@ def _inner_taps(row: _Neighbours) -> Iterator[tuple[Expr, Expr]]:
             wanted = range(shift - first, shift - first + type_.lanes)
             lanes = tuple([at if at < type_.lanes else at + overlap for at in wanted])
             yield row[shift], shuffle((row[first], row[near[-1]]), lanes)
+
+
+def _channels(shuffles: list[Shuffle]) -> Iterator[tuple[Expr, Expr]]:
+    """Loads with a short stride are shuffles by now. Each of a full set, and its replacement."""
+    sets: dict[tuple[Buffer, Expr, int, int], dict[int, Expr]] = defaultdict(dict)
+    for node in shuffles:
+        if (elements := elements_of(node)) and len(offsets := list(elements[2])) > 1:
+            stride, lanes = offsets[1] - offsets[0], len(offsets)
+            if stride > 1 and offsets == [offsets[0] + stride * lane for lane in range(lanes)]:
+                sets[elements[0], elements[1], stride, lanes][offsets[0]] = node
+    for (buffer, base, stride, lanes), members in sets.items():
+        for first in sorted(members):
+            if all(first + channel in members for channel in range(stride)):
+                dense = load(buffer, (vectors.ramp(offset(base, first), 1, stride * lanes),))
+                for channel in range(stride):
+                    wanted = tuple(range(channel, stride * lanes, stride))
+                    yield members.pop(first + channel), shuffle((dense,), wanted)
 
 
 def _columns(columns: _Neighbours) -> Iterator[tuple[Expr, Expr]]:

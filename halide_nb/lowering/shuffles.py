@@ -59,14 +59,14 @@ def transpose(rows: Sequence[Expr]) -> list[Expr]:
 
 
 def _picked_elements(parts: Sequence[Expr], picked: Sequence[int]) -> _Elements | None:
-    found = [elements for part in parts if (elements := _elements(part))]
+    found = [elements for part in parts if (elements := elements_of(part))]
     if len(found) < len(parts) or len({elements[:2] for elements in found}) > 1:
         return None
     offsets = [at for elements in found for at in elements[2]]
     return found[0][0], found[0][1], [offsets[lane] for lane in picked]
 
 
-def _elements(node: Expr) -> _Elements | None:
+def elements_of(node: Expr) -> _Elements | None:
     """If all of its lanes are loaded from one buffer, at constant distances from each other."""
     if type(node) is Shuffle and all(type(arg) is Load for arg in node.args):
         return _picked_elements(node.args, node.lanes)

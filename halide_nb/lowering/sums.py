@@ -117,15 +117,29 @@ def _take_products(terms: _Terms, dot: Dot, lanes: int) -> Iterator[tuple[Expr, 
     """Remove the terms that this instruction can sum, and give its operands for each group."""
     types = dot.a.with_lanes(lanes), dot.b.with_lanes(lanes)
     products = [p for term, scale in terms.items() if (p := _as_product(term, scale, *types))]
-    # Plain sums come last, since alone they gain nothing.
+    # Plain sums come last, since alone they gain only if their terms lie side by side in memory.
     products.sort(key=lambda product: vectors.uniform_value(product.b) in (1, -1))
     for start in range(0, len(products) - dot.group + 1, dot.group):
         group = products[start : start + dot.group]
-        if vectors.uniform_value(group[0].b) in (1, -1) or (dot.saturates and _saturates(group)):
+        if dot.saturates and _saturates(group):
+            continue
+        lanes_of_a = interleave([product.a for product in group])
+        if vectors.uniform_value(group[0].b) in (1, -1) and type(lanes_of_a) is not Load:
             continue
         for product in group:
             del terms[product.term]
-        yield interleave([p.a for p in group]), interleave([p.b for p in group])
+        yield lanes_of_a, interleave([product.b for product in group])
+
+
+def as_dot(vector: Expr, dots: tuple[Dot, ...]) -> tuple[int, Expr, Expr] | None:
+    """How many sums, and the operands of a dot product, whose total is that of a vector's lanes."""
+    lanes = vector.type.lanes
+    for dot in dots if vector.type.is_integer else ():
+        if dot.total.bits == vector.type.bits and lanes % (dot.group * dot.lanes) == 0:
+            product = _as_product(vector, 1, dot.a.with_lanes(lanes), dot.b.with_lanes(lanes))
+            if product and not (dot.saturates and _saturates([product] * dot.group)):
+                return lanes // dot.group, product.a, product.b
+    return None
 
 
 def _saturates(group: list[_Product]) -> bool:

@@ -37,6 +37,11 @@ def average_of_three(a, b):
 
 IDIOMS = {
     "division": (U16, U16, lanewise(lambda a, b: a / 3), {AVX2: "vpmulhuw", ARM: "umull"}),
+    "division by data": (U16, U16, lanewise(lambda a, b: a / b), {AVX2: "vdivps", ARM: "fdiv"}),
+    "sum of pairs": (
+        *(U8, U8, lambda a, b: hl.u16(a[2 * x]) + a[2 * x + 1]),
+        {AVX2: "vpmaddubsw", ARM: "ld2|addlp"},
+    ),
     "saturation": (U8, U8, lanewise(hl.saturating_add), {AVX2: "vpaddusb", ARM: "uqadd"}),
     "average": (U8, U8, lanewise(hl.rounding_halving_add), {AVX2: "vpavgb", ARM: "urhadd"}),
     "halving": (U8, U8, lanewise(hl.halving_add), {ARM: "uhadd"}),
@@ -87,6 +92,27 @@ def test_strict_float_is_not_fused():
     a, f = hl.ImageParam(hl.Float(32), 1), hl.Func("f")
     f[x] = hl.strict_float(a[x] * a[x] + 1.5)
     assert not re.search("vfn?m(add|sub)", str(compiled(f, [a], AVX2).assembly))
+
+
+def test_floats_of_coordinates_fuse_unless_they_make_a_coordinate():
+    a, value, index = hl.ImageParam(hl.Float(32), 1), hl.Func("value"), hl.Func("index")
+    value[x] = a[x] / (x * 0.375 + 1.5)
+    index[x] = a[hl.i32(x * 0.375 + 1.5)] / (x * 0.375 + 1.5)
+    assert ["vfmadd" in str(compiled(f, [a], AVX2).assembly) for f in (value, index)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("limit", [1 << 16, 1 << 24, 1 << 31, 1 << 32])
+def test_a_vector_quotient_is_exact_beside_every_multiple(limit):
+    rng = np.random.default_rng(limit)
+    divisors = (2 ** rng.uniform(0, np.log2(limit), 4096)).astype(np.uint32)
+    dividends = (limit - 1) // divisors.astype(np.int64) * divisors - rng.integers(0, 2, 4096)
+    a, b = (hl.Buffer(it.astype(np.uint32))[x] for it in (dividends, divisors))
+    f = hl.Func("f")
+    f[x] = hl.min(a, hl.u32(limit - 1)) / b
+    assert_array_equal(f.vectorize(x, 16).realize([4096]), dividends // divisors)
 
 
 def test_streamed_stores_and_prefetches_reach_the_machine():

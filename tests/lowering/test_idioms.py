@@ -173,7 +173,7 @@ def test_a_vector_is_reduced_once_after_its_loop(count, is_parallel):
     totals, minima = both.realize([6])
     assert_array_equal(totals, 3 - data[:, :count].sum())
     assert_array_equal(minima, data[:, :count].astype(np.float32).min(axis=1, initial=1e9))
-    assert stmt(both, [length]).count("(partial[") == 2
+    assert stmt(both, [length]).count("allocate partial") == 2
 
 
 def test_lines_are_fetched_ahead_of_stores_at_the_root_only():
@@ -184,3 +184,32 @@ def test_lines_are_fetched_ahead_of_stores_at_the_root_only():
     row.compute_at(f, y).vectorize(x, 16)
     text = str(compiled(f, [], "x86-64-linux-avx2").stmt)
     assert (text.count("prefetch f["), text.count("prefetch row[")) == (2, 0)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+def test_widening_reductions_are_summed_by_dot_products(target):
+    rng, r = np.random.default_rng(1), hl.RDom([(0, 200)])
+    u, i, w = (hl.Buffer(extreme_data(rng, dtype, 204))[r + x] for dtype in ("u1", "i1", "i2"))
+    terms = (
+        hl.i32(u) * i,
+        hl.u32(u) * u,
+        hl.u32(u),
+        hl.u16(u),
+        hl.i16(u) * i,
+        hl.u32(hl.i32(w) * w),
+    )
+    totals, f = [hl.Func() for _ in terms], hl.Func("f")
+    for total, term in zip(totals, terms, strict=True):
+        total[x] += term
+        total.compute_root().update().atomic().vectorize(r.x, 64)
+    f[x] = tuple(total[x] for total in totals)
+    assert_agrees(f, target, (4,))
+    assert str(compiled(f, [], "x86-64-linux-avx2").stmt).count("dot(") == 4
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_the_channels_of_a_pixel_share_one_load(channels):
+    a, f = hl.Buffer(extreme_data(np.random.default_rng(2), "u1", 5 * COUNT), name="a"), hl.Func()
+    f[x] = hl.max(*[a[channels * x + k] ^ k for k in range(channels + 1)])
+    assert_agrees(f.vectorize(x, 16), HOST)
+    assert f", 1, {16 * channels})]" in stmt(f)
