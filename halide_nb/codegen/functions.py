@@ -97,7 +97,7 @@ class _Function:
         self._subprogram = module.subprogram(name)
         self._nowhere = builder.location = module.location(self._subprogram, 0)
         self._status = builder.alloca("i32")
-        self._has_streamed = False
+        self._has_streamed = self._has_work = self._starts_tasks = False
         self._unlocks: tuple[str, ...] = ()
 
     def finish(
@@ -114,10 +114,12 @@ class _Function:
             builder.do(instruction)
         self._allocations.free_all()
         builder.do(f"ret i32 {builder.here(f'load i32, ptr {self._status}')}")
+        # What only starts a parallel loop is not worth LLVM's time.
+        is_brief = self._starts_tasks and not self._has_work
         heading = (
             f"define {'internal ' * is_internal}signext i32 @{builder.name}"
             f"({', '.join(['ptr %context', *parameters])}) "
-            f"{self.module.attributes(self._subprogram)} {{"
+            f"{'optnone noinline ' * is_brief}{self.module.attributes(self._subprogram)} {{"
         )
         self.module.functions.append(
             "\n".join([heading, *builder.allocas, *builder.scopes[0].lines, "}"])
@@ -150,6 +152,9 @@ class _Function:
         for stmt in body:
             self.builder.location = self.module.location(self._subprogram, self._lines[stmt])
             self.values.start_statement()
+            self._has_work |= isinstance(stmt, st.Store) or (
+                isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial
+            )
             self._statement(stmt)
 
     def _statement(self, stmt: st.Stmt) -> None:
@@ -319,6 +324,7 @@ class _Function:
         return f"@{task.builder.name}"
 
     def _parallel(self, loop: st.For) -> None:
+        self._starts_tasks = True
         captured = [var for var in st.free_vars(loop.body) if var is not loop.var]
         math = self.values.math(I64)
         with self._if_it_runs(loop) as (first, last):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from enum import Enum
+from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ llvm.initialize_native_asmparser()
 llvm.set_option("halide_nb", "--x86-asm-syntax=intel")
 # A short loop that straddles two blocks of instructions can take a fifth longer.
 llvm.set_option("halide_nb", "--x86-experimental-pref-innermost-loop-alignment=5")
+# It is switched below, after which LLVM no longer asks the target. So it never does.
+llvm.set_option("halide_nb", "--enable-misched=true")
 # Only lines are recorded, and the newer tracker of variables is slow even with none to track.
 llvm.set_option("halide_nb", "--experimental-debug-variable-locations=false")
 
@@ -34,10 +36,11 @@ _LINE_DIRECTIVE = re.compile(r"\t\.loc\t.*\n")  # the listings read these from t
 
 
 class Effort(Enum):
-    """How hard LLVM works. The value is its code generator's optimisation level."""
+    """How hard LLVM works."""
 
-    QUICK = 0  # for code that runs once a call
-    FULL = 2
+    QUICK = auto()  # for code that runs once a call
+    VECTORS = auto()  # for loops of vector instructions, beside which an address costs nothing
+    FULL = auto()
 
 
 class MachineCode(NamedTuple):
@@ -70,30 +73,32 @@ def optimised(
 
     The `linked` modules become part of it, but their size switches off no pass.
     """
-    machine = _target_machine(describe(target), effort)
-    if target.arch is TargetArch.ARM:  # LLVM casts by table look-up even without NEON, and aborts.
-        has_neon = not target.has_feature(TargetFeature.NoNEON)
-        llvm.set_option("halide_nb", f"--aarch64-enable-ext-to-tbl={has_neon}")
+    machine = _target_machine(describe(target), effort is not Effort.QUICK)
     # A context never frees its constants and metadata, so each module gets its own.
     with llvm.create_context() as context, _parse(llvm_text, context) as module:
         for text in linked:
             module.link_in(_parse(text, context))
-        if effort is Effort.FULL:
+        if effort is not Effort.QUICK:
             _optimise(module, machine, target.has_feature(TargetFeature.EnableLLVMLoopOpt))
         longest = max(body.count("\n") for body in llvm_text.split("\ndefine "))
-        with _switched(_switches(target, longest > _LONGEST_TUNED)):
+        with _switched(_switches(target, effort, longest > _LONGEST_TUNED)):
             yield machine, module
 
 
-def _switches(target: Target, is_long: bool) -> dict[str, bool]:
+def _switches(target: Target, effort: Effort, is_long: bool) -> dict[str, bool]:
     """Those of LLVM's options that differ from their defaults."""
     switches = {"disable-lsr": True, "disable-post-ra": True} if is_long else {}
     if target.arch is TargetArch.X86:
         # Every x86 reorders instructions itself, so scheduling them twice only takes time.
         switches["disable-post-ra"] = True
+        if effort is Effort.VECTORS:
+            switches |= {"disable-lsr": True, "enable-misched": False}
     if target.has_feature(TargetFeature.AVX512_Cannonlake):
         # Its recipes for interleaving take more instructions than byte permutes do.
         switches["lower-interleaved-accesses"] = False
+    if target.has_feature(TargetFeature.NoNEON):
+        # LLVM would cast by table look-up even so, and abort.
+        switches["aarch64-enable-ext-to-tbl"] = False
     return switches
 
 
@@ -116,7 +121,7 @@ def assemble(assembly: str, target: Target) -> bytes:
     escaped = assembly.replace("\\", "\\5C").replace('"', "\\22")
     text = f'{module_header(target)}module asm "{escaped}"'
     with llvm.create_context() as context, _parse(text, context) as module:
-        return bytes(_target_machine(describe(target), Effort.QUICK).emit_object(module))
+        return bytes(_target_machine(describe(target), False).emit_object(module))
 
 
 def module_header(target: Target) -> str:
@@ -161,11 +166,11 @@ def _passes() -> llvm.ModulePassManager:
 
 
 @cache
-def _target_machine(machine: Machine, effort: Effort) -> llvm.TargetMachine:
+def _target_machine(machine: Machine, optimises: bool) -> llvm.TargetMachine:
     return llvm.Target.from_triple(machine.triple).create_target_machine(
         machine.cpu,
         machine.features,
-        opt=effort.value,
+        opt=2 if optimises else 0,
         reloc=machine.relocation,
         codemodel="small",
         abiname=machine.abi,
@@ -174,5 +179,5 @@ def _target_machine(machine: Machine, effort: Effort) -> llvm.TargetMachine:
 
 @cache
 def _header(machine: Machine) -> str:
-    layout = _target_machine(machine, Effort.QUICK).target_data
+    layout = _target_machine(machine, False).target_data
     return f'target datalayout = "{layout}"\ntarget triple = "{machine.triple}"\n'

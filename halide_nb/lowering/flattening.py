@@ -12,6 +12,7 @@ The checking mode adds an assertion for every coordinate of every access.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache, partial
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value, without_constant
@@ -20,7 +21,7 @@ from halide_nb.ir.expr import TRUE, Apply, Buffer, Expr, Load, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.traversal import postorder, rewrite
-from halide_nb.ir.types import I32, U32
+from halide_nb.ir.types import I32, U32, Type
 from halide_nb.lowering.expansion import expand_node
 from halide_nb.lowering.options import Options
 
@@ -36,9 +37,19 @@ def _slot(at: Expr, low: Expr, size: Expr) -> Expr:
     return s.cast(I32, s.mod(s.cast(U32, s.sub(at, low)), s.cast(U32, size)))
 
 
+def _distance(type_: Type, at: Expr, dimension: st.Dimension) -> list[tuple[Expr, int]]:
+    """The terms that one coordinate adds to an index."""
+    low, extent, stride, is_folded = dimension
+    steps = _slot(at, low, extent) if is_folded else s.sub(at, low)
+    # The rows of a stencil share one product, and differ by multiples of the stride.
+    base, shift = without_constant(s.cast(type_, steps))
+    return [(s.mul(base, s.cast(type_, stride)), 1), (s.cast(type_, stride), shift)]
+
+
 class _Flattener:
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._distance = cache(partial(_distance, options.index_type))
         self._views: dict[Buffer, st.View] = {}
         self._aliases: dict[Expr, Expr] = {}
         self._memo: dict[Expr, Expr] = {}
@@ -62,11 +73,8 @@ class _Flattener:
     def _index(self, buffer: Buffer, coordinates: tuple[Expr, ...]) -> Expr:
         view, type_ = self._views[buffer], self._options.index_type
         parts = [(s.cast(type_, view.offset), 1)]
-        for at, (low, extent, stride, is_folded) in zip(coordinates, view.dimensions, strict=True):
-            steps = _slot(at, low, extent) if is_folded else s.sub(at, low)
-            # The rows of a stencil share one product, and differ by multiples of the stride.
-            base, shift = without_constant(s.cast(type_, steps))
-            parts += [(s.mul(base, s.cast(type_, stride)), 1), (s.cast(type_, stride), shift)]
+        for at, dimension in zip(coordinates, view.dimensions, strict=True):
+            parts += self._distance(at, dimension)
         return s.recombine(s.weighted_sum(type_, parts))
 
     def _statement(self, stmt: st.Stmt) -> list[st.Stmt]:

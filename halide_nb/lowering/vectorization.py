@@ -13,10 +13,10 @@ because they print, or collide in a histogram, or have loops of different length
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 
 from halide_nb.algebra import simplify as s
-from halide_nb.algebra.linear import is_index
+from halide_nb.algebra.linear import is_index, join, split
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import (
     FALSE,
@@ -54,12 +54,17 @@ class _NeedsTurnsError(Exception):
 
 
 def vectorize_loops(body: st.Body, options: Options) -> st.Body:
+    # The copies of an unrolled body share much, unless they bind variables in their own ways.
+    shared = cache(lambda lane, lanes: _Widener(options.vectors, lane, lanes, {}, None))
+
     def vectorize(stmt: st.Stmt) -> st.Body:
         if not (isinstance(stmt, st.For) and stmt.kind is LoopKind.Vectorized):
             return (stmt,)
         try:
             _check_independent(stmt.body)
             lanes = trip_count(stmt)
+            if not any(inner.defines() for inner in st.walk(stmt.body)):
+                return shared(stmt.var, lanes).body(stmt.body)
             inner = _give_each_lane_storage(stmt.body, stmt.var, lanes)
             return _Widener(options.vectors, stmt.var, lanes, {}, None).body(inner)
         except _NeedsTurnsError:
@@ -221,6 +226,10 @@ class _Widener:
     def _sum(self, node: Linear, args: tuple[Expr, ...]) -> Expr:
         """A ramp or a broadcast, plus whatever else varies."""
         lanes, type_ = self._lanes, node.type.with_lanes(self._lanes)
+        if self._lane in node.args and sum(arg.type.lanes > 1 for arg in args) == 1:
+            terms, constant = split(node)
+            stride = terms.pop(self._lane)
+            return vectors.ramp(join(node.type, terms, constant), stride, lanes)
         bases, strides, others = [], [], []
         for arg, scale in zip(args, node.coefficients, strict=True):
             if arg.type.lanes == 1:

@@ -15,7 +15,7 @@ from halide_nb.codegen.module import NumberedModule
 from halide_nb.ir.digest import Digest, digest
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Origin
-from halide_nb.ir.stmt import Procedure, number_statements, transform, walk
+from halide_nb.ir.stmt import For, Procedure, Store, number_statements, transform, walk
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.pass_log import PassLog, log_level
 from halide_nb.lowering.passes import Outline, lower_entry, lower_nest
@@ -50,11 +50,17 @@ class _Shared:
         emit(module, symbol, self.lowered, number_statements(self.lowered.body))
         return str(module)
 
+    def _effort(self) -> Effort:
+        # Nobody times the checking mode, and its assertions are slow to optimise.
+        if self._is_entry or self._options.checks_accesses:
+            return Effort.QUICK
+        loops = (stmt for stmt in walk(self.lowered.body) if isinstance(stmt, For))
+        stores = (it for loop in loops for it in loop.bodies()[0] if isinstance(it, Store))
+        return Effort.FULL if any(it.value.type.lanes == 1 for it in stores) else Effort.VECTORS
+
     def compiler(self, key: str) -> Callable[[], MachineCode]:
         """Does Python's part of the work, and returns LLVM's."""
-        # Nobody times the checking mode, and its assertions are slow to optimise.
-        effort = Effort.QUICK if self._is_entry or self._options.checks_accesses else Effort.FULL
-        text = self.llvm_text()
+        text, effort = self.llvm_text(), self._effort()
 
         def finish() -> MachineCode:
             log = PassLog("entry" if self._is_entry else "nest")
