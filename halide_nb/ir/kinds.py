@@ -11,6 +11,18 @@ class LoopKind(Enum):
     Parallel = auto()
     Vectorized = auto()
     Unrolled = auto()
+    GPUBlock = auto()
+    GPUThread = auto()
+    GPULane = auto()
+
+    @property
+    def is_gpu(self) -> bool:
+        return self in (LoopKind.GPUBlock, LoopKind.GPUThread, LoopKind.GPULane)
+
+    @property
+    def is_threaded(self) -> bool:
+        """Whether iterations run on threads of their own, on the host or on a device."""
+        return self is LoopKind.Parallel or self.is_gpu
 
 
 class Partition(Enum):

@@ -6,6 +6,7 @@
          | Assert(condition, message) | Return
          | Fork(first, second) | Exclusive(body)                      concurrency
          | Inspect(descriptor) | Unpack(descriptor) | Pack(...)       Halide's halide_buffer_t
+         | Kernel(body) | Launch(body) | Barrier | Transfer           devices
          | Nest(body) | CallNest(index, arguments)                    units of compilation
 
 A body is a flat sequence, and what a statement defines is in scope to the end of it, as in C. So
@@ -244,6 +245,23 @@ class Exclusive(Block):
     """Runs on one thread at a time."""
 
 
+@dataclass(frozen=True, eq=False)
+class Kernel(Stmt):
+    """Loops over GPU blocks, as the schedule has them. Lowering makes a Launch of it."""
+
+    memory: tuple[tuple[Buffer, Buffer], ...]  # as for Launch
+    body: Body
+
+    def exprs(self) -> tuple[Expr, ...]:
+        return tuple(var for pair in self.memory for var in pair)
+
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    def map(self, expr: OnExpr, body: OnBody) -> Stmt:
+        return Kernel(self.origin, self.memory, body(self.body))
+
+
 class Nest(Block):
     """A unit of compilation. It becomes a function of its free variables."""
 
@@ -279,6 +297,95 @@ class Fork(Stmt):
 
     def map(self, expr: OnExpr, body: OnBody) -> Stmt:
         return Fork(self.origin, body(self.first), body(self.second), self.semaphores)
+
+
+class GridAxis(NamedTuple):
+    """The index of a block or of a thread along one axis: from 0 to less than `extent`."""
+
+    var: Var
+    extent: Expr
+
+
+class SharedBuffer(NamedTuple):
+    buffer: Buffer
+    start: Expr  # in bytes, and a multiple of 16
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Stmt):
+    """Runs a kernel on the target's device, unless an extent is less than one.
+
+    The extents and sizes are the host's to work out. The kernel's parameters are the free variables
+    of its body and of `shared`. Each Buffer among them stands for the device's copy that its
+    descriptor in `memory` has, and index 0 is the element that the descriptor's host points to.
+    The body has no Assert, Free or parallel loop, and allocates only constant sizes for one thread.
+    """
+
+    blocks: tuple[GridAxis, ...]  # x first; at most three of each
+    threads: tuple[GridAxis, ...]
+    shared: tuple[SharedBuffer, ...]
+    shared_bytes: Expr
+    memory: tuple[tuple[Buffer, Buffer], ...]  # each Buffer, and its halide_buffer_t
+    body: Body
+
+    def defines(self) -> tuple[Var, ...]:
+        indices = (axis.var for axis in (*self.blocks, *self.threads))
+        return (*indices, *(part.buffer for part in self.shared))
+
+    def exprs(self) -> tuple[Expr, ...]:
+        extents = (axis.extent for axis in (*self.blocks, *self.threads))
+        starts = (part.start for part in self.shared)
+        return (*extents, *starts, self.shared_bytes, *(held for _, held in self.memory))
+
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    def details(self) -> object:
+        return len(self.blocks), len(self.threads)
+
+    def map(self, expr: OnExpr, body: OnBody) -> Stmt:
+        blocks, threads = (
+            tuple(GridAxis(axis.var, expr(axis.extent)) for axis in axes)
+            for axes in (self.blocks, self.threads)
+        )
+        shared = tuple(SharedBuffer(part.buffer, expr(part.start)) for part in self.shared)
+        size = expr(self.shared_bytes)
+        return Launch(self.origin, blocks, threads, shared, size, self.memory, body(self.body))
+
+    def parameters(self) -> list[Var]:
+        """Of the kernel, in the order that the host passes them."""
+        used = {*free_vars(self.body), *(var for part in self.shared for var in part.start.free)}
+        return sorted(used - set(self.defines()), key=lambda var: var.serial)
+
+
+class Barrier(Stmt):
+    """Waits for every thread of the block, which then sees what the others have stored."""
+
+
+class TransferKind(Enum):
+    """A copy does nothing unless the other side is dirty."""
+
+    COPY_TO_DEVICE = auto()  # allocates there first, if it must
+    COPY_TO_HOST = auto()
+    SET_HOST_DIRTY = auto()
+    SET_DEVICE_DIRTY = auto()
+    DISCARD = auto()  # all of it is about to be overwritten, so neither side is dirty
+    DEVICE_FREE = auto()  # which a failure must do too, for a descriptor that a Pack made
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer(Stmt):
+    """Keeps the two copies of a buffer in step. It may fail, and reports the cause itself."""
+
+    kind: TransferKind
+    buffer: Buffer
+    descriptor: Buffer
+
+    def exprs(self) -> tuple[Expr, ...]:
+        return (self.buffer, self.descriptor)
+
+    def details(self) -> object:
+        return self.kind.value
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,9 @@ _LOOP_WORDS = {
     LoopKind.Parallel: "parallel",
     LoopKind.Vectorized: "vectorized",
     LoopKind.Unrolled: "unrolled",
+    LoopKind.GPUBlock: "gpu_block",
+    LoopKind.GPUThread: "gpu_thread",
+    LoopKind.GPULane: "gpu_lane",
 }
 # A shared value this short reads better than a name, and one this long needs a line of its own.
 _SHORT, _LONG = 24, 90
@@ -232,6 +235,16 @@ class _Printer:
                 data = show(*filter(None, (stmt.data, stmt.start)), between=" + ") or "null"
                 packed = f"{name(stmt.descriptor)} = pack({data}, [{dimensions(stmt.dimensions)}])"
                 return packed if stmt.exists else f"let {packed}"
+            case st.Launch():
+                blocks, threads = (
+                    ", ".join(f"{name(axis.var)} < {show(axis.extent)}" for axis in axes)
+                    for axes in (stmt.blocks, stmt.threads)
+                )
+                parts = ", ".join(f"{name(it.buffer)} at {show(it.start)}" for it in stmt.shared)
+                shared = f" sharing {show(stmt.shared_bytes)} bytes [{parts}]" if parts else ""
+                return f"launch blocks [{blocks}] of threads [{threads}]{shared}"
+            case st.Transfer():
+                return f"{stmt.kind.name.lower()} {name(stmt.buffer)}"
             case st.CallNest():
                 return f"{self.naming.units[stmt.index + 1]}({show(*stmt.arguments)})"
             case st.Prefetch():
