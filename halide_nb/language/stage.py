@@ -11,6 +11,7 @@ from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.language import nodes
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods, user_line
 from halide_nb.language.expr import ExprLike, node_of, size
+from halide_nb.language.gpu_directives import GpuDirectives
 from halide_nb.language.loop_level import LoopLevel, array_of_func, schedule_at
 from halide_nb.language.nodes import Node
 from halide_nb.language.records import ArrayRecord, FuncRecord, inputs_read_by
@@ -40,7 +41,7 @@ def _array_of(source: object, role: str) -> ir.Array:
 
 
 @user_facing_methods
-class LoopDirectives:
+class LoopDirectives(GpuDirectives):
     """What a Func and a Stage share. On a Func, these apply to its pure definition."""
 
     _record: FuncRecord

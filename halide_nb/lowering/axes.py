@@ -100,6 +100,7 @@ class Axes:
         """Along the `exact` variables, nothing outside the region is computed."""
         self._roots, self._is_in_loop = plan.roots, is_in_loop
         self.spans = {axis: _steady(scope[var]) for var, axis in plan.roots.items()}
+        self.spans |= {it.axis: Span(ZERO, ZERO) for it in plan.loops if it.axis.is_single}
         self._steps: list[_Cut | AxisFuse] = []
         guards = []
         sources = _sources(plan) if exact else {}

@@ -44,6 +44,9 @@ _KEYWORDS = {
     LoopKind.Parallel: "parallel",
     LoopKind.Vectorized: "vectorized",
     LoopKind.Unrolled: "unrolled",
+    LoopKind.GPUBlock: "gpu_block",
+    LoopKind.GPUThread: "gpu_thread",
+    LoopKind.GPULane: "gpu_lane",
 }
 
 
@@ -163,6 +166,8 @@ class _Member:
                 self.ranges[stage.roots[var]] = _known(dimension.bound.min, dimension.bound.extent)
         for dim in stage.definition.domain:
             self.ranges[stage.roots[dim.var]] = _known(dim.min, dim.extent)
+        for axis in (loop.axis for loop in stage.loops if loop.axis.is_single):
+            self.names[axis], self.ranges[axis] = axis.var.name, (0, 1)
         for step in stage.steps:
             self._follow(step)
 
@@ -194,11 +199,12 @@ class _Member:
         name = self.names[loop.axis]
         if loop.var is not loop.axis.var:
             name += f".{plain_name(loop.var.name)}"
+        device = f"<{loop.device.name}>" if loop.kind.is_gpu else ""
         if is_fused:
-            return f"{_KEYWORDS[loop.kind]} fused.{name}:"
+            return f"{_KEYWORDS[loop.kind]} fused.{name}{device}:"
         lowest, extent = self.ranges.get(loop.axis, (None, None))
         span = "" if lowest is None or extent is None else f" in [{lowest}, {lowest + extent - 1}]"
-        return f"{_KEYWORDS[loop.kind]} {name}{span}:"
+        return f"{_KEYWORDS[loop.kind]} {name}{span}{device}:"
 
 
 def _known(lowest: Expr | None, extent: Expr | None) -> tuple[int | None, int | None]:

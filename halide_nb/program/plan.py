@@ -14,6 +14,7 @@ from halide_nb.ir.origin import Source
 from halide_nb.program import schedule as directives
 from halide_nb.program.algorithm import Definition, Function, Image, Requirement
 from halide_nb.program.schedule import LoopAlignStrategy, TailStrategy
+from halide_nb.target import DeviceAPI
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Axis:
 
     var: Var  # what directives call it
     is_reduction: bool = False
+    is_single: bool = False  # of gpu_single_thread: it is made from no variable, and runs once
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Loop:
     kind: LoopKind = LoopKind.Serial
     partition: Partition = Partition.Auto
     source: Source | None = None  # the last directive that made or marked it
+    device: DeviceAPI = DeviceAPI.Default_GPU  # the API that a GPU loop asks for
 
 
 OUTERMOST = Var("outermost")

@@ -8,6 +8,7 @@ from enum import Enum
 from halide_nb.ir.expr import Array, Expr, Field, Param, Var
 from halide_nb.ir.kinds import LoopKind, MemoryType, Partition
 from halide_nb.ir.origin import Source
+from halide_nb.target import DeviceAPI
 
 
 class TailStrategy(Enum):
@@ -118,6 +119,36 @@ class SetLoopKind(StageDirective):
     kind: LoopKind
     factor: Expr | None = None
     tail: TailStrategy = TailStrategy.Auto
+
+
+@dataclass(frozen=True)
+class GpuLoops(StageDirective):
+    """gpu_blocks, gpu_threads, or gpu when it has both."""
+
+    blocks: tuple[Var, ...]
+    threads: tuple[Var, ...]
+    device: DeviceAPI = DeviceAPI.Default_GPU
+
+
+@dataclass(frozen=True)
+class GpuLanes(StageDirective):
+    var: Var
+    device: DeviceAPI = DeviceAPI.Default_GPU
+
+
+@dataclass(frozen=True)
+class GpuTile(Tile):
+    """A tile whose outer loops are blocks and whose inner loops are threads."""
+
+    device: DeviceAPI = DeviceAPI.Default_GPU
+
+
+@dataclass(frozen=True)
+class GpuSingleThread(StageDirective):
+    device: DeviceAPI = DeviceAPI.Default_GPU
+
+
+GpuDirective = GpuLoops | GpuLanes | GpuTile | GpuSingleThread
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ _OPTIONS = TRACE_ALL | {
     *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline, _F.Profile, _F.ProfileByTimer),
     *(_F.Debug, _F.EnableBacktraces, _F.CPlusPlusMangling, _F.EnableLLVMLoopOpt),
 }
+_DEVICE_OPTIONS = {
+    *(_F.CUDA, _F.OpenCL, _F.CLDoubles, _F.CLHalf, _F.CLAtomics64),
+    *(feature for feature in _F if feature.value.startswith("cuda_capability_")),
+}
 _RISCV_VECTOR_BITS = [2**n for n in range(7, 17)]
 
 
@@ -56,7 +60,9 @@ def unimplemented(parts: Parts) -> str | None:
 
 def _unimplemented_features(parts: Parts) -> str | None:
     implemented = _OPTIONS | INSTRUCTIONS[parts.arch].keys()
-    if parts.bits == 32:
+    if parts.bits == 64:
+        implemented |= _DEVICE_OPTIONS
+    else:
         implemented -= {_F.SVE, _F.SVE2, _F.LargeBuffers}
     if (parts.arch, parts.bits) == (TargetArch.ARM, 32):
         implemented |= {_F.SoftFloatABI}

@@ -216,7 +216,7 @@ def several(*targets):
         ),
         (lambda p: ramp().compile_to_object(p, [], "a::f"), "c_plus_plus_name_mangling"),
         (lambda p: ramp().compile_to_object(p, [], hl.Target("host-profile")), "only in the JIT"),
-        (lambda p: ramp().compile_to_object(p, [], hl.Target("host-cuda")), "cuda"),
+        (lambda p: ramp().compile_to_object(p, [], hl.Target("host-metal")), "metal"),
         (lambda p: ramp().compile_to({O.object: p, O.stmt: p}, []), "2 outputs cannot all"),
         (lambda p: ramp().compile_to({"object": p}, []), "must be of type OutputFileType"),
         (lambda p: ramp().compile_to_object(p / "absent/f.o", []), "cannot be written"),

@@ -84,8 +84,8 @@ def test_what_cannot_be_done_is_refused(flags, message, tmp_path, capsys):
 
 
 def test_a_target_that_cannot_be_compiled_for_is_an_error_without_a_traceback(tmp_path):
-    with pytest.raises(SystemExit, match="cuda"):
-        hl.main(["-g", "offset_by", "-o", str(tmp_path), "-e", "stmt", "target=host-cuda"])
+    with pytest.raises(SystemExit, match="metal"):
+        hl.main(["-g", "offset_by", "-o", str(tmp_path), "-e", "stmt", "target=host-metal"])
 
 
 def written(folder, flags):

@@ -16,7 +16,7 @@ import halide_nb.imageio
 ABSENT = {
     "the C++ library and its Generators": "install_dir ArgInfo ArgInfoDirection ArgInfoKind",
     "devices": """
-        *.gpu *.gpu_* *.hexagon *.copy_to_device Func.copy_to_host evaluate_may_gpu
+        *.hexagon *.copy_to_device Func.copy_to_host evaluate_may_gpu
         Buffer.device_deallocate Buffer.device_detach_native Buffer.device_free
         Buffer.device_malloc Buffer.set_device_dirty
         Module.append Module.submodules Module.resolve_submodules

@@ -12,6 +12,7 @@ from halide_nb.ir.expr import ONE, ZERO, Array, Expr, Var
 from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.program import schedule as d
 from halide_nb.program.schedule import LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
+from halide_nb.target import DeviceAPI
 
 Argument = s.Syntax | Expr | Array | Enum | bool | int | str | None | list["Argument"]
 """None is an undefined Expr."""
@@ -72,6 +73,8 @@ class DirectiveWriter:
         match directive:
             case d.Split(old, outer, inner, factor, tail):
                 return [("split", [old, outer, inner, factor, *_unless(TailStrategy.Auto, tail)])]
+            case d.GpuLoops() | d.GpuLanes() | d.GpuTile() | d.GpuSingleThread():
+                return [_gpu_call(directive)]
             case d.Tile():
                 return [("tile", _tile_arguments(directive))]
             case d.Fuse(inner, outer, fused):
@@ -177,6 +180,20 @@ def _tile_arguments(tile: d.Tile) -> list[Argument]:
     if len(tile.old) == 2:
         return [*(item for group in groups for item in group), *tail]
     return [*groups, *tail]
+
+
+def _gpu_call(it: d.GpuDirective) -> _Call:
+    device = _unless(DeviceAPI.Default_GPU, it.device)
+    match it:
+        case d.GpuLoops(blocks, threads):
+            name = "gpu" if blocks and threads else "gpu_blocks" if blocks else "gpu_threads"
+            return name, [*blocks, *threads, *device]
+        case d.GpuLanes(var):
+            return "gpu_lanes", [var, *device]
+        case d.GpuTile(old, blocks, threads, sizes, (tail, *_)):
+            last = [tail, *device] if device else _unless(TailStrategy.Auto, tail)
+            return "gpu_tile", [*old, *(() if blocks == old else blocks), *threads, *sizes, *last]
+    return "gpu_single_thread", device
 
 
 def _partition_calls(loops: tuple[Var, ...] | None, policy: Partition) -> list[_Call]:

@@ -25,7 +25,7 @@ _Setting = TypeVar("_Setting", bound=d.FuncDirective)
 _DimensionDirective = d.Bound | d.AlignBounds | d.AlignStorage | d.BoundStorage | d.FoldStorage
 _RESHAPES = d.Split | d.Tile | d.Reorder | d.Fuse | d.Rename
 _UNSCHEDULED = DimensionPlan()
-_CPU_MEMORY = (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack, MemoryType.Register)
+_ABSENT_MEMORY = (MemoryType.GPUTexture, MemoryType.LockedCache, MemoryType.VTCM)
 
 
 class FuncDraft:
@@ -120,7 +120,7 @@ class FuncDraft:
 
     def _tile_extern(self, it: d.StageDirective) -> None:
         is_whole = isinstance(it, d.SetLoopKind) and it.kind in (LoopKind.Serial, LoopKind.Parallel)
-        if it.stage or not (is_whole or isinstance(it, _RESHAPES)):
+        if it.stage or isinstance(it, d.GpuTile) or not (is_whole or isinstance(it, _RESHAPES)):
             raise refusal(
                 f"{self.name} is an extern stage, so its loops can only be split, reordered, fused "
                 "and made parallel.",
@@ -188,11 +188,12 @@ class FuncDraft:
 
     def _check_setting(self, it: d.FuncDirective) -> None:
         match it:
-            case d.StoreIn() if it.memory not in _CPU_MEMORY:
+            case d.StoreIn() if it.memory in _ABSENT_MEMORY:
+                present = [memory for memory in MemoryType if memory not in _ABSENT_MEMORY]
                 raise refusal(
-                    f"{self.name} cannot be stored in {it.memory.name}, which a CPU does not have.",
+                    f"{self.name} cannot be stored in {it.memory.name}, which is not implemented.",
                     it.source,
-                    [f"{self.name}.store_in(MemoryType.{memory.name})" for memory in _CPU_MEMORY],
+                    [f"{self.name}.store_in(MemoryType.{memory.name})" for memory in present],
                 )
             case d.RingBuffer():
                 require_positive(it.extent, f"The size of {self.name}'s ring buffer", it.source)
@@ -244,6 +245,8 @@ def _edit_stage(stage: StagePlan, it: d.StageDirective) -> StagePlan:
     match it:
         case d.SetLoopKind():
             editor.set_kind(it)
+        case d.GpuLoops() | d.GpuLanes() | d.GpuTile() | d.GpuSingleThread():
+            editor.map_to_gpu(it)
         case d.Split():
             editor.split(it.old, it.outer, it.inner, it.factor, it.tail)
         case d.Tile():

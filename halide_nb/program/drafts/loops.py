@@ -10,6 +10,7 @@ Whether the new order is legal is asked once, of the final nest, in `races`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from halide_nb.errors import ScheduleError
 from halide_nb.ir.expr import Expr, Var
@@ -21,6 +22,7 @@ from halide_nb.program.drafts import tails
 from halide_nb.program.drafts.operands import require_positive
 from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import OUTERMOST, Axis, AxisFuse, AxisSplit, Loop, StagePlan
+from halide_nb.target import DeviceAPI
 
 _INNER_SUFFIXES = {
     LoopKind.Vectorized: "lane",
@@ -98,7 +100,7 @@ class LoopEditor:
         for new in (outer, inner):
             self._check_new_name(new, [old])
             axis = Axis(new, old.axis.is_reduction)
-            halves.append(Loop(axis, new, old.kind, old.partition, self.source))
+            halves.append(replace(old, axis=axis, var=new, source=self.source))
         unsafe = {}
         if self.directive.stage:
             unsafe = tails.unsafe_in_update(old.axis, factor, self.steps)
@@ -130,7 +132,7 @@ class LoopEditor:
         inner, outer = self.loops[inner_at], self.loops[outer_at]
         self._check_new_name(fuse.fused, [inner, outer])
         axis = Axis(fuse.fused, inner.axis.is_reduction or outer.axis.is_reduction)
-        self.loops[inner_at] = Loop(axis, fuse.fused, inner.kind, inner.partition, self.source)
+        self.loops[inner_at] = replace(inner, axis=axis, var=fuse.fused, source=self.source)
         del self.loops[outer_at]
         self.steps.append(AxisFuse(inner.axis, outer.axis, axis, self.source))
 
@@ -138,17 +140,14 @@ class LoopEditor:
         position = self.find(rename.old)
         old = self.loops[position]
         self._check_new_name(rename.new, [old])
-        self.loops[position] = Loop(old.axis, rename.new, old.kind, old.partition, self.source)
+        self.loops[position] = replace(old, var=rename.new, source=self.source)
 
     def reorder(self, innermost_first: Sequence[Var]) -> None:
         """The loops named trade places among themselves, and the others stay."""
         if innermost_first and innermost_first[-1] is OUTERMOST:
             innermost_first = innermost_first[:-1]
         positions = [self.find(var) for var in innermost_first]
-        for i, position in enumerate(positions):
-            if position in positions[:i]:
-                name = plain_name(innermost_first[i].name)
-                raise self.refuse(f"A reorder of {self.name} names the loop {name} twice.")
+        self._check_distinct(innermost_first, "A reorder")
         moved = [self.loops[position] for position in positions]
         for position, loop in zip(sorted(positions, reverse=True), moved, strict=True):
             self.loops[position] = loop
@@ -160,15 +159,50 @@ class LoopEditor:
             self.split(var, var, inner, mark.factor, mark.tail)
             if mark.kind in (LoopKind.Vectorized, LoopKind.Unrolled):
                 var = inner
-        position = self.find(var)
-        old = self.loops[position]
-        self.loops[position] = Loop(old.axis, old.var, mark.kind, old.partition, self.source)
+        self._mark([var], mark.kind)
+
+    def map_to_gpu(self, it: d.GpuDirective) -> None:
+        if it.device.name in ("None", "Host"):
+            reason = f"{self.name}'s GPU loops cannot run on DeviceAPI.{it.device.name}."
+            raise refusal(reason, self.source, ["DeviceAPI.Default_GPU"])
+        match it:
+            case d.GpuLanes():
+                self._mark([it.var], LoopKind.GPULane, it.device)
+            case d.GpuSingleThread():
+                self._enclose(UnnamedLoop("thread"), LoopKind.GPUThread, it.device)
+                self._enclose(UnnamedLoop("block"), LoopKind.GPUBlock, it.device)
+            case d.GpuTile():
+                self.tile(it)
+                self._map_grid(it.outer, it.inner, it.device)
+            case d.GpuLoops():
+                self._map_grid(it.blocks, it.threads, it.device)
+
+    def _map_grid(self, blocks: Sequence[Var], threads: Sequence[Var], device: DeviceAPI) -> None:
+        self._check_distinct([*blocks, *threads], "A GPU directive")
+        self._mark(blocks, LoopKind.GPUBlock, device)
+        self._mark(threads, LoopKind.GPUThread, device)
+
+    def _enclose(self, var: Var, kind: LoopKind, device: DeviceAPI) -> None:
+        axis = Axis(var, is_single=True)
+        self.loops.insert(0, Loop(axis, var, kind, source=self.source, device=device))
+
+    def _mark(
+        self, variables: Sequence[Var], kind: LoopKind, device: DeviceAPI = DeviceAPI.Default_GPU
+    ) -> None:
+        for position in map(self.find, variables):
+            old = self.loops[position]
+            self.loops[position] = replace(old, kind=kind, source=self.source, device=device)
 
     def set_partition(self, mark: d.SetPartition) -> None:
         every = range(len(self.loops))
         for position in every if mark.vars is None else [self.find(var) for var in mark.vars]:
-            old = self.loops[position]
-            self.loops[position] = Loop(old.axis, old.var, old.kind, mark.policy, old.source)
+            self.loops[position] = replace(self.loops[position], partition=mark.policy)
+
+    def _check_distinct(self, variables: Sequence[Var], directive: str) -> None:
+        for i, var in enumerate(variables):
+            if var in variables[:i]:
+                name = plain_name(var.name)
+                raise self.refuse(f"{directive} of {self.name} names the loop {name} twice.")
 
     def _check_new_name(self, var: Var, replaced: Sequence[Loop]) -> None:
         name = plain_name(var.name)

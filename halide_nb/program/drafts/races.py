@@ -18,7 +18,13 @@ from halide_nb.program.drafts.tails import BLENDS
 from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import Axis, AxisSplit, Loop, StagePlan
 
-CONCURRENT = {LoopKind.Parallel: "parallel", LoopKind.Vectorized: "vectorized"}
+CONCURRENT = {
+    LoopKind.Parallel: "parallel",
+    LoopKind.Vectorized: "vectorized",
+    LoopKind.GPUBlock: "run on GPU blocks",
+    LoopKind.GPUThread: "run on GPU threads",
+    LoopKind.GPULane: "run on GPU lanes",
+}
 
 
 def check_stage(func: Array, name: str, stage: StagePlan) -> None:
@@ -114,7 +120,7 @@ def _check_blends(name: str, stage: StagePlan) -> None:
         origins = {var for var in stage.roots if step.old in axes_from(stage, {var})}
         related = axes_from(stage, origins)
         for loop in stage.loops:
-            if loop.kind is LoopKind.Parallel and loop.axis in related:
+            if loop.kind.is_threaded and loop.axis in related:
                 raise refusal(
                     f"{name} cannot blend the tail of {plain_name(step.old.var.name)}, because it "
                     f"would race with other iterations of the parallel loop "

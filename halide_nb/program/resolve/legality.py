@@ -8,7 +8,7 @@ from halide_nb.ir.kinds import LoopKind
 from halide_nb.program import schedule as d
 from halide_nb.program.diagnostics import refusal, warn
 from halide_nb.program.drafts import FuncDraft
-from halide_nb.program.drafts.races import check_stage
+from halide_nb.program.drafts.races import CONCURRENT, check_stage
 from halide_nb.program.plan import DimensionPlan
 from halide_nb.program.resolve.drafting import Program
 
@@ -83,9 +83,8 @@ def _check_inline(program: Program, draft: FuncDraft, alternatives: _Alternative
         said.extend(draft.stages[0].applied)
         for loop in draft.stages[0].loops:
             if loop.kind is not LoopKind.Serial:
-                reason = (
-                    f"{name} has no loop to be {loop.kind.name.lower()}, because it is inlined."
-                )
+                kind = CONCURRENT.get(loop.kind, "unrolled")
+                reason = f"{name} has no loop to be {kind}, because it is inlined."
                 raise refusal(reason, loop.source, alternatives(draft))
     for it in said:
         if isinstance(it, (*_NEED_A_LEVEL, *_NEED_LOOPS)):

@@ -153,7 +153,7 @@ OTHERS = [
     (CHAIN, "out.align_bounds(x, 0)", "must be positive"),
     (CHAIN, "a.compute_root().fold_storage(x, 0)", "must be positive"),
     (CHAIN, "a.compute_root().reorder_storage(x, x)", "twice"),
-    (CHAIN, "a.compute_root().store_in(hl.MemoryType.GPUShared)", "a CPU does not have"),
+    (CHAIN, "a.compute_root().store_in(hl.MemoryType.GPUTexture)", "not implemented"),
     (CHAIN, "out.memoize()", "it is an output"),
     (CHAIN, "src.dim(0).set_min(x)", "depends on x"),
     (CHAIN, "out.bound(x, 0, a.output_buffer().width())", "neither an input nor an output"),
