@@ -70,7 +70,7 @@ def _fixed_indices(loop: st.For, buffer: Buffer) -> list[Expr] | None:
     if any(i.traits or _base(i) is None or not changing.isdisjoint(i.free) for i in indices):
         return None
     for stmt in inner:
-        is_opaque = isinstance(stmt, st.Pack | st.Fork | st.Exclusive)
+        is_opaque = isinstance(stmt, st.Pack | st.Fork | st.Exclusive | st.Launch | st.Barrier)
         if is_opaque or (isinstance(stmt, st.For) and stmt.kind is LoopKind.Parallel):
             return None
     exprs = [expr for stmt in inner for expr in stmt.exprs()]

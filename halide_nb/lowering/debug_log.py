@@ -44,9 +44,10 @@ def add_debug_log(entry: st.Procedure, context: Context) -> st.Procedure:
     def visit(body: st.Body) -> st.Body:
         result: list[st.Stmt] = []
         for stmt in body:
-            # A print would make the lanes run in turn.
+            # A print would make the lanes run in turn, and a kernel cannot print.
             is_vector = isinstance(stmt, st.For) and stmt.kind is LoopKind.Vectorized
-            result += [*announce(stmt), stmt if is_vector else stmt.map(st.unchanged, visit)]
+            is_silent = is_vector or isinstance(stmt, st.Kernel)
+            result += [*announce(stmt), stmt if is_silent else stmt.map(st.unchanged, visit)]
         return tuple(result)
 
     body = visit(entry.body)

@@ -94,7 +94,7 @@ class _Flattener:
                 flat = replace(stmt, coordinates=(self._index(stmt.buffer, stmt.coordinates),))
                 inside = s.all_of(self._inside(stmt.buffer, stmt.coordinates))
                 return [st.If(stmt.origin, inside, (flat,)) if stmt.stays_inside else flat]
-            case st.Pack(data=Buffer() as data):
+            case st.Pack(data=Buffer() as data, start=None):
                 held = self._views[data].dimensions
                 pairs = zip(stmt.dimensions, held, strict=True)
                 dimensions = tuple(own._replace(stride=stored.stride) for own, stored in pairs)

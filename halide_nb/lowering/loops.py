@@ -238,10 +238,11 @@ class LoopBuilder:
             )
             for member, shift, own in zip(members, shifts, shifted, strict=True)
         ]
-        kind = LoopKind.Serial if last is not None and last < 0 else loop.kind
+        is_empty = last is not None and last < 0
+        kind = LoopKind.Serial if is_empty and not loop.kind.is_gpu else loop.kind
 
         def enclose(body: list[Stmt]) -> list[Stmt]:
-            if last == 0 or not body:
+            if (last == 0 and not kind.is_gpu) or not body:
                 return body
             return [For(first.origin(loop), var, *span, tuple(body), kind, loop.partition)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from halide_nb.ir.types import I32, I64, Type
+from halide_nb.lowering.devices.limits import DeviceLimits
 from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.target import Target, TargetFeature
 
@@ -18,6 +19,7 @@ class Options:
     checks_promises: bool
     has_asserts: bool
     vectors: VectorUnit
+    device: DeviceLimits | None
 
     @staticmethod
     def of(target: Target, checking: bool) -> Options:
@@ -27,4 +29,5 @@ class Options:
             checks_promises=checking or target.has_feature(TargetFeature.CheckUnsafePromises),
             has_asserts=checking or not target.has_feature(TargetFeature.NoAsserts),
             vectors=VectorUnit.of(target),
+            device=DeviceLimits.of(target),
         )

@@ -8,7 +8,8 @@
 `likely` marks the side that the steady state takes. The start and the end of the loop share one
 copy of the general body. By default a loop takes on only the choices that no loop inside it holds,
 unless all of those are short: a small window, or the one new point of a sliding one.
-Runs before unrolling and vectorization, and so asks that a choice go the same way in every lane.
+Runs before unrolling and vectorization, and so asks that a choice go the same way in every lane,
+and in every thread of a GPU block.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ from halide_nb.lowering.guards import has_productions, without_likely
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
 
-_IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled)
+_IN_LANES = (LoopKind.Vectorized, LoopKind.Unrolled, LoopKind.GPUThread, LoopKind.GPULane)
 _SHORT_LOOP = 8
 
 
@@ -73,7 +74,7 @@ def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.For:
     )
     if low is loop.min and high is loop.max and solution.provided is TRUE:
         return replace(loop, body=steady)
-    if loop.kind is LoopKind.Parallel:
+    if loop.kind.is_threaded:
         is_steady = s.all_of((solution.provided, s.le(low, loop.var), s.le(loop.var, high)))
         return replace(loop, body=(st.If(loop.origin, is_steady, steady, general),))
     high = s.select(solution.provided, high, s.sub(low, 1))

@@ -7,7 +7,7 @@ one nest, and runs only for those that an edit has changed.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, Param
@@ -15,6 +15,8 @@ from halide_nb.ir.validator import validate
 from halide_nb.lowering.accumulators import promote_accumulators
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.debug_log import add_debug_log
+from halide_nb.lowering.devices.launches import launch_kernels
+from halide_nb.lowering.devices.transfers import add_transfers
 from halide_nb.lowering.entry import build_entry
 from halide_nb.lowering.expansion import expand_composites
 from halide_nb.lowering.flattening import flatten
@@ -33,6 +35,7 @@ from halide_nb.lowering.specialization import assume_specializations
 from halide_nb.lowering.sums import regroup_sums
 from halide_nb.lowering.unrolling import refuse_large_code, unroll_loops
 from halide_nb.lowering.updates import merge_updates
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.lowering.vectorization import vectorize_loops
 from halide_nb.program.algorithm import Image
 from halide_nb.program.plan import Plan
@@ -61,6 +64,7 @@ NEST_PASSES: tuple[Pass, ...] = (
     use_guards,
     reuse_allocations,
     partition_loops,
+    launch_kernels,
     unroll_loops,
     vectorize_loops,
     interleave_stores,
@@ -95,6 +99,8 @@ def outline(
     options, log = Options.of(target, checking), PassLog("pipeline")
     context = Context(plan, signature, target, options)
     conceptual = build_entry(context, checks_descriptors)
+    if options.device:
+        conceptual = add_transfers(conceptual, context)
     if target.has_feature(TargetFeature.Debug):
         conceptual = add_debug_log(conceptual, context)
     log.after("outline", conceptual)
@@ -119,6 +125,8 @@ def lower_entry(entry: st.Procedure, options: Options) -> st.Procedure:
 
 
 def lower_nest(nest: st.Procedure, options: Options) -> st.Procedure:
+    if any(isinstance(stmt, st.Kernel) for stmt in st.walk(nest.body)):
+        options = replace(options, vectors=VectorUnit())  # a device has none of the host's
     return _run(nest, options, NEST_PASSES, "nest")
 
 

@@ -88,7 +88,7 @@ def store_point(
 
 def _mode(plan: StagePlan) -> StoreMode:
     racing = {loop.kind for loop in plan.loops if loop.axis.is_reduction and plan.is_atomic}
-    if LoopKind.Parallel in racing:
+    if any(kind.is_threaded for kind in racing):
         return StoreMode.ATOMIC
     if LoopKind.Vectorized in racing:
         return StoreMode.ORDERED

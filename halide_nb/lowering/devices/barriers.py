@@ -1,0 +1,62 @@
+"""Put a barrier wherever a thread may touch what another has written, or overwrite what it read.
+
+f[thread.x] = ...                       f[thread.x] = ...
+g[thread.x] = f[thread.x + 1]    =>     barrier
+                                        g[thread.x] = f[thread.x + 1]
+"""
+
+from collections.abc import Callable
+
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import Buffer
+from halide_nb.lowering.devices.accesses import Accesses, accesses_of
+from halide_nb.lowering.devices.threads import Alone
+
+Aliases = Callable[[Buffer], list[Buffer]]
+
+
+def place_barriers(body: st.Body, aliases: Aliases) -> st.Body:
+    return _Barriers(aliases).body(body, Accesses())[0]
+
+
+class _Barriers:
+    def __init__(self, aliases: Aliases) -> None:
+        self._aliases = aliases
+
+    def _accesses(self, stmt: st.Stmt) -> Accesses:
+        own = accesses_of(st.walk((stmt,)))
+        return Accesses(own.reads, frozenset(it for b in own.writes for it in self._aliases(b)))
+
+    def body(self, body: st.Body, pending: Accesses) -> tuple[st.Body, Accesses]:
+        """`pending` is what has been accessed since the last barrier, before it and after it."""
+        result: list[st.Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, st.Produce):
+                inner, pending = self.body(stmt.body, pending)
+                result.append(st.Produce(stmt.origin, inner))
+                continue
+            used = self._accesses(stmt)
+            if used.conflicts_with(pending):
+                result.append(st.Barrier(stmt.origin))
+                pending = Accesses()
+            if isinstance(stmt, Alone):
+                result += stmt.body
+                pending |= used
+            else:
+                placed, left = self._nested(stmt, used)
+                result.append(placed)
+                pending |= left
+        return tuple(result), pending
+
+    def _nested(self, stmt: st.Stmt, used: Accesses) -> tuple[st.Stmt, Accesses]:
+        left = Accesses()
+
+        def visit(body: st.Body) -> st.Body:
+            nonlocal left
+            inner, pending = self.body(body, Accesses())
+            if isinstance(stmt, st.For) and pending.conflicts_with(used):
+                return (*inner, st.Barrier(stmt.origin))  # before the next iteration
+            left |= pending
+            return inner
+
+        return stmt.map(st.unchanged, visit), left

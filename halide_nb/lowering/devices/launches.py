@@ -1,0 +1,97 @@
+"""Make each kernel a launch, or refuse one that no device could run.
+
+    kernel {                                    launch blocks [block.x < n]
+        gpu_block b in [0, n - 1]:                  of threads [thread.x < 18] sharing f:
+            allocate f[18]                          f[thread.x] = ...
+            gpu_thread x in [0, 17]: ...    =>      barrier
+            gpu_thread x in [0, 15]: ...            if thread.x < 16: ...
+    }
+
+Runs after partitioning, which sees the loops, and before unrolling and vectorization.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from halide_nb.algebra import simplify as s
+from halide_nb.algebra.linear import int_value
+from halide_nb.algebra.ranges import range_of
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import ONE, Buffer, Expr
+from halide_nb.ir.origin import Origin
+from halide_nb.ir.stmt import TransferKind
+from halide_nb.ir.types import I64, U8
+from halide_nb.lowering.devices.barriers import place_barriers
+from halide_nb.lowering.devices.grid import Grid, is_thread_loop
+from halide_nb.lowering.devices.host_checks import checks_on_host, without_checks
+from halide_nb.lowering.devices.limits import DeviceLimits
+from halide_nb.lowering.devices.memory import KernelMemory
+from halide_nb.lowering.devices.threads import Threads
+from halide_nb.lowering.devices.transfers import flat_layout
+from halide_nb.lowering.options import Options
+from halide_nb.lowering.substitution import substitute
+from halide_nb.program.diagnostics import refusal
+
+_MOST_SCRATCH_BYTES = 2**31 - 1
+
+
+def launch_kernels(body: st.Body, options: Options) -> st.Body:
+    def launch(stmt: st.Stmt) -> st.Body:
+        return _launch(stmt, options) if isinstance(stmt, st.Kernel) else (stmt,)
+
+    return st.transform(body, launch) if options.device else body
+
+
+def _launch(kernel: st.Kernel, options: Options) -> st.Body:
+    assert options.device is not None
+    loops = without_checks(kernel.body)
+    grid = Grid(loops)
+    memory = KernelMemory(grid)
+    body = place_barriers(Threads(grid, memory).kernel(loops), memory.aliases)
+    before = [*checks_on_host(kernel, options)]
+    for what, amount, limit, origin in _demands(kernel, grid, memory, options.device):
+        before += _within(what, amount, limit, origin, options.device)
+    descriptors, after = list(kernel.memory), []
+    for scratch in memory.scratch:
+        buffer, origin = scratch.buffer, scratch.origin
+        checks, dimension = flat_layout(scratch, _MOST_SCRATCH_BYTES)
+        descriptors.append((buffer, descriptor := Buffer(f"{buffer.name}.device", U8)))
+        before += [
+            *checks,
+            st.Pack(origin, descriptor, buffer.element, (dimension,)),
+            st.Unpack(origin, descriptor, buffer, ()),
+            st.Transfer(origin, TransferKind.COPY_TO_DEVICE, buffer, descriptor),
+        ]
+        after.append(st.Transfer(origin, TransferKind.DEVICE_FREE, buffer, descriptor))
+    shape = (grid.blocks, grid.threads, tuple(memory.shared), memory.shared_bytes)
+    launch = st.Launch(kernel.origin, *shape, tuple(descriptors), substitute(body, st.unchanged))
+    return (*before, launch, *after)
+
+
+def _demands(
+    kernel: st.Kernel, grid: Grid, memory: KernelMemory, limits: DeviceLimits
+) -> Iterator[tuple[str, Expr, int, Origin]]:
+    """What a launch needs, how much of it, the limit, and the directive to blame."""
+    threads = [loop.origin for loop in grid.loops if is_thread_loop(loop)]
+    origin = threads[-1] if threads else kernel.origin
+    count = reduce(s.mul, [s.cast(I64, axis.extent) for axis in grid.threads], s.cast(I64, ONE))
+    sides = [str(int_value(axis.extent) or "?") for axis in grid.threads]
+    yield f"threads in a block ({' by '.join(sides)})", count, limits.threads, origin
+    for axis, limit, name in zip(grid.threads, limits.threads_by_axis, "xyz", strict=False):
+        yield f"threads along {name}", axis.extent, limit, origin
+    for axis, limit, name in zip(grid.blocks, limits.blocks_by_axis, "xyz", strict=False):
+        yield f"blocks along {name}", axis.extent, limit, kernel.origin
+    allocations = [it.origin for it in st.walk(kernel.body) if isinstance(it, st.Allocate)]
+    origin = allocations[0] if allocations else kernel.origin
+    yield "bytes of shared memory", memory.shared_bytes, limits.shared_bytes, origin
+
+
+def _within(
+    what: str, amount: Expr, limit: int, origin: Origin, limits: DeviceLimits
+) -> list[st.Stmt]:
+    """A refusal now if the amount is known to be too much, or else a check before the launch."""
+    ending = f" {what}, and {limits.name} allows at most {limit:,}."
+    if (least := range_of(amount)[0]) > limit:
+        raise refusal(f"A GPU kernel needs {least:,}{ending}", origin.source)
+    fits = s.le(amount, limit)
+    return st.check(origin, fits, st.ErrorCode.GENERIC, "A GPU kernel needs ", amount, ending)

@@ -1,0 +1,31 @@
+"""What a device can launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from halide_nb.target import Target, TargetFeature
+
+
+@dataclass(frozen=True)
+class DeviceLimits:
+    """The most that any device of an API allows. Its driver reports a device that allows less."""
+
+    name: str
+    threads: int  # in a block
+    threads_by_axis: tuple[int, int, int]
+    blocks_by_axis: tuple[int, int, int]
+    shared_bytes: int
+
+    @staticmethod
+    def of(target: Target) -> DeviceLimits | None:
+        return next((limits for it, limits in _LIMITS.items() if target.has_feature(it)), None)
+
+
+_ANY = 2**31 - 1
+_LIMITS = {
+    TargetFeature.CUDA: DeviceLimits(
+        "CUDA", 1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 << 10
+    ),
+    TargetFeature.OpenCL: DeviceLimits("OpenCL", 1024, (1024,) * 3, (_ANY,) * 3, 64 << 10),
+}
