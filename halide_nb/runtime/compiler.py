@@ -18,7 +18,7 @@ from halide_nb.lowering.entry import PIPELINE_IDENTITY
 from halide_nb.lowering.passes import outline
 from halide_nb.program.algorithm import Algorithm, Image
 from halide_nb.program.plan import Plan
-from halide_nb.program.resolve import resolve
+from halide_nb.program.resolve import check_device, resolve
 from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.call import NativeFunction, Slot
 from halide_nb.runtime.linker import Library, link
@@ -45,6 +45,7 @@ class CompiledPipeline:
         checking: bool,
         externs: Mapping[str, int],
     ) -> None:
+        check_device(plan, target)
         self.plan = plan
         self.signature, self.target = signature, target
         self._imports = {**externs, PIPELINE_IDENTITY: next(_identities)}

@@ -70,6 +70,8 @@ def _unimplemented_features(parts: Parts) -> str | None:
         implemented |= {_F.Simulator}
     if rest := parts.features - implemented:
         return f"halide_nb does not implement {_listed(rest)} for {_machine(parts)}."
+    if {_F.CUDA, _F.OpenCL} <= parts.features:
+        return "a pipeline uses one device API, so choose cuda or opencl."
     if _F.WasmMvpOnly in parts.features and (later := _instruction_sets(parts) - {_F.WasmMvpOnly}):
         return f"wasm_mvponly rules out {_listed(later)}."
     return None

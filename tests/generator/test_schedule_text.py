@@ -71,6 +71,12 @@ gain.set_min_value(0)
 gain.set_max_value(9)
 gain.set_range(1, 4)
 """,
+    """\
+out.gpu_tile(x, y, xo, yo, xi, yi, 8, 4).gpu_lanes(xi, hl.DeviceAPI.CUDA)
+blur.compute_at(out, xo).gpu_threads(x, y).store_in(hl.MemoryType.GPUShared).gpu(y, x)
+total.gpu_tile(x, xi, 8, hl.TailStrategy.Auto, hl.DeviceAPI.OpenCL).gpu_blocks(x)
+total.update().gpu_tile(x, xi, gain, hl.TailStrategy.GuardWithIf).gpu_single_thread()
+""",
 ]
 
 

@@ -5,6 +5,7 @@ externs     give each extern stage that is split a Func for its tiles
 ordering    find what the outputs need, producers first
 legality    check each Func's own directives
 placement   find the loop that each Func is computed and stored in, consumers first
+kernels     check the GPU loops, and what is inside them
 assembly    write the Plan
 """
 
@@ -15,11 +16,12 @@ from halide_nb.program.plan import Plan
 from halide_nb.program.resolve.assembly import assemble
 from halide_nb.program.resolve.drafting import Program
 from halide_nb.program.resolve.externs import settle_externs
+from halide_nb.program.resolve.kernels import check_device, check_kernels
 from halide_nb.program.resolve.ordering import order_funcs
 from halide_nb.program.resolve.placement import LegalSites, Placement
 from halide_nb.program.schedule import Schedule
 
-__all__ = ["LegalSites", "legal_sites", "resolve"]
+__all__ = ["LegalSites", "check_device", "legal_sites", "resolve"]
 
 
 def _drafted(algorithm: Algorithm, schedule: Schedule) -> Program:
@@ -35,6 +37,7 @@ def resolve(algorithm: Algorithm, schedule: Schedule) -> Plan:
     placement = Placement(program)
     for group in reversed(groups):
         placement.place(group)
+    check_kernels(groups, placement)
     return assemble(program, groups, placement)
 
 

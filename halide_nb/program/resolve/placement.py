@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from halide_nb.errors import ScheduleError
 from halide_nb.ir.expr import Array
+from halide_nb.ir.kinds import LoopKind
 from halide_nb.program import schedule as d
 from halide_nb.program.diagnostics import refusal
 from halide_nb.program.drafts import FuncDraft
@@ -228,6 +230,8 @@ class Placement:
                 for loop in variant.loops[len(outer) - 1 :]:
                     site = LoopSite(instance.array, index, loop.var)
                     spots.append(Spot(site, spots[-1:], loop, [d.Site(array, loop.var, index)]))
+                for spot, inner in pairwise(spots):
+                    spot.is_between_blocks |= spot.kind is inner.kind is LoopKind.GPUBlock
                 instance.nests.append(Nest(array, index, variant, spots, spots[-1:]))
         for nest, reads in zip(instance.nests, self.program.reads[array], strict=True):
             for callee in reads:

@@ -14,6 +14,7 @@ from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.program.algorithm import Definition
 from halide_nb.program.calls import map_variants
 from halide_nb.program.plan import StagePlan
+from halide_nb.program.schedule import SpecializeFail
 
 
 def settle_specializations(stage: StagePlan) -> StagePlan:
@@ -36,7 +37,10 @@ def settle_specializations(stage: StagePlan) -> StagePlan:
 def _drop_failing_nest(stage: StagePlan) -> StagePlan:
     """A nest that never runs must not restrict its producers: make it like one that does."""
     live = next((it for it in stage.variants() if it.failure is None), stage)
-    return replace(live, specializations=stage.specializations, failure=stage.failure)
+    applied = (*live.applied, *(it for it in stage.applied if isinstance(it, SpecializeFail)))
+    return replace(
+        live, specializations=stage.specializations, failure=stage.failure, applied=applied
+    )
 
 
 def _implied(condition: Expr, holds: bool) -> dict[Expr, Expr]:

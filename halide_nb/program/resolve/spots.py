@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from halide_nb.ir.kinds import LoopKind
 from halide_nb.program.drafts.races import CONCURRENT
 from halide_nb.program.plan import Loop, LoopSite
 from halide_nb.program.schedule import Level, Place, Site
@@ -22,10 +23,15 @@ class Spot:
     around: list[Spot]
     loop: Loop | None = None
     names: list[Site] = field(default_factory=list)  # more than one if stages share the loop
+    is_between_blocks: bool = False  # of a kernel's grid, where nothing can go
+
+    @property
+    def kind(self) -> LoopKind:
+        return self.loop.kind if self.loop else LoopKind.Serial
 
     @property
     def is_concurrent(self) -> bool:
-        return self.loop is not None and self.loop.kind in CONCURRENT
+        return self.kind in CONCURRENT
 
     def is_called(self, level: Level) -> bool:
         if isinstance(level, Place):
@@ -45,7 +51,7 @@ class Climb:
 
     @property
     def concurrent(self) -> Spot | None:
-        """A parallel or vector loop that was left on the way."""
+        """A parallel, vector or GPU loop that was left on the way."""
         return next((spot for spot in self.crossed if spot.is_concurrent), None)
 
 
@@ -69,7 +75,7 @@ def climb(start: Iterable[Spot], level: Level) -> Climb | None:
 def levels_around(start: list[Spot], unshared: bool = False) -> list[Level]:
     """The levels that enclose all of some spots, innermost first.
 
-    With `unshared`, only those that are reached without leaving a parallel or vector loop.
+    With `unshared`, only those that are reached without leaving a concurrent loop.
     """
     candidates: dict[Level, None] = {}
     spot = start[0]
@@ -79,4 +85,10 @@ def levels_around(start: list[Spot], unshared: bool = False) -> list[Level]:
         spot = spot.around[0]
     candidates[Place.ROOT] = None
     climbs = ((level, climb(start, level)) for level in candidates)
-    return [level for level, way in climbs if way and not (unshared and way.concurrent)]
+    return [
+        level
+        for level, way in climbs
+        if way
+        and not (unshared and way.concurrent)
+        and not any(spot.is_between_blocks for spot in way.reached)
+    ]
