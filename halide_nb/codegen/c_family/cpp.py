@@ -161,8 +161,9 @@ class Cpp:
     def _each_lane(self, type_: Type, function: str, listed: str) -> str:
         return f"{self.use('each_lane')}<{self.type_name(type_)}, {function}>({listed})"
 
-    def shuffle(self, node: Shuffle, args: Sequence[str]) -> str:
-        text = f"{self.use('shuffle')}<{', '.join(map(str, node.lanes))}>({', '.join(args)})"
+    def shuffle(self, node: Shuffle, args: Sequence[Shown]) -> str:
+        lanes, parts = ", ".join(map(str, node.lanes)), ", ".join(text for text, _ in args)
+        text = f"{self.use('shuffle')}<{lanes}>({parts})"
         return text if node.type.lanes > 1 else f"{text}[0]"
 
     def extern(self, node: ExternCall, args: Sequence[str]) -> str:

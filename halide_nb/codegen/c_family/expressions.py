@@ -41,7 +41,7 @@ def show(dialect: Dialect, node: Expr, known: Callable[[Expr], Shown]) -> Shown:
         case Linear():
             return show_sum(node, list(map(known, operands)))
         case Shuffle():
-            return dialect.shuffle(node, [known(operand)[0] for operand in operands]), ATOM
+            return dialect.shuffle(node, list(map(known, operands))), ATOM
         case ExternCall():
             return dialect.extern(node, [loose(operand)[0] for operand in operands]), ATOM
         case Builtin(name="element"):

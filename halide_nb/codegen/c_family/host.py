@@ -14,7 +14,7 @@ from halide_nb.codegen.c_family.names import Names, comment, identifier, string_
 from halide_nb.codegen.c_family.nodes import Builtin, Descriptor, negated
 from halide_nb.codegen.c_family.operators import stored_type
 from halide_nb.codegen.c_family.rewriting import CONTEXT
-from halide_nb.codegen.c_family.statements import StatementPrinter
+from halide_nb.codegen.c_family.statements import StatementPrinter, signature
 from halide_nb.codegen.storage import OUT_OF_MEMORY, StackFrame, size_limit
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Expr, ExternCall, Var
@@ -51,7 +51,7 @@ class File:
         parameters = [printer.parameter(it, qualifier) for it in (CONTEXT, *procedure.parameters)]
         printer.body(procedure.body)
         link = (self.ids[cause], cause.origin) if cause else (None, None)
-        heading = [comment(about), "__attribute__((noinline))", *_wrap(f"int {name}(", parameters)]
+        heading = [comment(about), "__attribute__((noinline))", *signature(f"int {name}", parameters)]
         self.lines += [*(Line(text, *link) for text in heading), *printer.finish()]
         return name
 
@@ -70,17 +70,6 @@ class File:
             Line(f"int entry({context}, void **argv) {{"),
             *printer.finish(),
         ]
-
-
-def _wrap(opening: str, parameters: Sequence[str]) -> list[str]:
-    lines = [opening + parameters[0]]
-    for parameter in parameters[1:]:
-        if len(lines[-1]) + len(parameter) < 96:
-            lines[-1] += f", {parameter}"
-        else:
-            lines[-1] += ","
-            lines.append(" " * 8 + parameter)
-    return [*lines[:-1], lines[-1] + ") {"]
 
 
 def _effects(body: st.Body) -> list[Expr]:

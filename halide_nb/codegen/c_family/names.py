@@ -17,7 +17,7 @@ CPP_KEYWORDS = frozenset(
 # What compilers and common headers define as macros or types, and the names of Halide's C ABI.
 _TAKEN_ELSEWHERE = re.compile(
     r"linux|unix|i386|errno|assert|offsetof|std(in|out|err)|[A-Z][A-Z0-9_]{2,}|.*_t|halide_.*"
-    r"|(u?int|float)\d+x\d+"
+    r"|(u?int|float)\d+x\d+|(cl|cles|CLK?)_.*"
 )
 _ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("?"): "\\?"}
 

@@ -19,7 +19,7 @@ from halide_nb.codegen.c_family.nodes import (
     wrapping,
 )
 from halide_nb.codegen.total import truncated_type
-from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, apply
+from halide_nb.ir.expr import Apply, Expr, apply
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.types import BOOL, I32, U8, Type, TypeCode
 from halide_nb.lowering import vectors
@@ -98,18 +98,16 @@ def _on_integers(node: Apply, args: list[Expr]) -> Expr:
     return apply(op, args[0].type.with_lanes(node.type.lanes), tuple(args))
 
 
-def _rounded(value: Expr) -> Expr:
+def rounded(value: Expr) -> Expr:
     """A compiler may fuse any product with a sum, unless it is told to round it first."""
     return Builtin("rounded", value.type, (value,)) if is_apply(value, Op.MUL) else value
 
 
 def _on_floats(node: Apply, args: list[Expr]) -> Expr:
     if op := _STRICT.get(node.op):
-        return _rounded(plain(op, *map(_rounded, args)))
+        return rounded(plain(op, *map(rounded, args)))
     type_ = mask_type(args[0].type) if node.op in COMPARISONS else node.type
-    result = apply(node.op, type_, tuple(args))
-    # Floats made only from coordinates must come out as bounds inference computed them.
-    return result if node.traits & READS_MEMORY else _rounded(result)
+    return apply(node.op, type_, tuple(args))
 
 
 def _convert(node: Apply, value: Expr) -> Expr:

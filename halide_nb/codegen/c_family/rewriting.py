@@ -6,7 +6,7 @@ Each definition gets a variable of its own, and the statements otherwise corresp
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from halide_nb.codegen.c_family.coordinates import Magnitudes, signed_sum, wrapping_sum
@@ -21,7 +21,7 @@ from halide_nb.codegen.c_family.nodes import (
     select,
     unwidened,
 )
-from halide_nb.codegen.c_family.operators import as_number, operate, stored_type
+from halide_nb.codegen.c_family.operators import as_number, operate, rounded, stored_type
 from halide_nb.codegen.memory import ATOMIC_OPS, index_parts
 from halide_nb.codegen.messages import message_bytes, printf_pattern
 from halide_nb.codegen.values import is_wide
@@ -31,7 +31,7 @@ from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, READS_MEMORY, Apply, Buffer, Const, Expr, Var
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.traversal import keep, postorder, rewrite
-from halide_nb.ir.types import BF16, F16, F32, F64, HANDLE, I32, I64, U16, U64, Type
+from halide_nb.ir.types import BF16, BOOL, F16, F32, F64, HANDLE, I32, I64, U16, U64, Type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.narrow_floats import NARROW_FLOATS, bits_of, widen_narrow_floats
 from halide_nb.lowering.tracing import Event
@@ -44,14 +44,18 @@ _ARITHMETIC = frozenset({Op.ADD, Op.SUB, Op.MUL})
 
 
 def rewrite_procedure(procedure: st.Procedure, descriptors: Collection[Var]) -> st.Procedure:
-    rewriter = _Rewriter(descriptors)
+    rewriter = Rewriter(descriptors)
     parameters = tuple(map(rewriter.define, procedure.parameters))
     return st.Procedure(parameters, rewriter.body(procedure.body))
 
 
-class _Rewriter:
-    def __init__(self, descriptors: Collection[Var]) -> None:
-        self._descriptors = descriptors
+class Rewriter:
+    def __init__(
+        self,
+        descriptors: Collection[Var] = (),
+        name_of: Callable[[Var], str] = lambda var: var.name,
+    ) -> None:
+        self._descriptors, self._name_of = descriptors, name_of
         self._variables: dict[Expr, Expr] = {}
         self._memo: dict[Expr, Expr] = {}
         self._magnitudes = Magnitudes()
@@ -60,13 +64,14 @@ class _Rewriter:
 
     def define(self, var: Var, type_: Type | None = None) -> Var:
         own: Var
+        name = self._name_of(var)
         if var in self._descriptors:
-            own = Descriptor(var.name, HANDLE)
+            own = Descriptor(name, HANDLE)
         elif isinstance(var, Buffer):
-            own = Buffer(var.name, stored_type(var.element))
+            own = Buffer(name, stored_type(var.element))
         else:
             plain_type = var.type if var.type.is_bool else stored_type(var.type)
-            own = Var(var.name, type_ or (I64 if var.type is I32 else plain_type))
+            own = Var(name, type_ or (I64 if var.type is I32 else plain_type))
         if var in self._variables:  # an earlier copy of an unrolled body defined it too
             self._memo.clear()
         self._variables[var], self._depths[own] = own, self._depth
@@ -76,7 +81,7 @@ class _Rewriter:
         return tuple(map(self._statement, body))
 
     def _statement(self, stmt: st.Stmt) -> st.Stmt:
-        origin, held, define = stmt.origin, self._held, self.define
+        origin, held, define = stmt.origin, self.held, self.define
         match stmt:
             case st.Store():
                 return self._store(stmt)
@@ -112,7 +117,7 @@ class _Rewriter:
         value = self._natural(node)
         return cast(I32, value) if node.type is I32 else value
 
-    def _held(self, node: Expr) -> Expr:
+    def held(self, node: Expr) -> Expr:
         value = self._natural(node)
         return cast(I64, value) if node.type is I32 else value
 
@@ -170,15 +175,20 @@ class _Rewriter:
         if op is Op.CAST and F16 in (node.type.with_lanes(1), args[0].type.with_lanes(1)):
             return self._natural(cast_half(node.type, *args))
         if op is Op.CAST and node.type is I64 and is_wide(args[0]):
-            return self._held(*args)
+            return self.held(*args)
         is_coordinate = is_wide(node) or (op in COMPARISONS and all(map(is_wide, args)))
-        operands = tuple(map(self._held if is_coordinate else self._exact, args))
+        operands = tuple(map(self.held if is_coordinate else self._exact, args))
         if op in _ARITHMETIC and self._magnitudes.stays_signed(node):
             return plain(op, *operands)
-        return operate(node, list(operands))
+        result = operate(node, list(operands))
+        return rounded(result) if node.type.is_float and not self._may_fuse(node) else result
+
+    def _may_fuse(self, node: Apply) -> bool:
+        """Floats made only from coordinates must come out as bounds inference computed them."""
+        return bool(node.traits & READS_MEMORY)
 
     def _sum(self, node: ex.Linear) -> Expr:
-        atoms = map(self._held if is_wide(node) else self._exact, node.args)
+        atoms = map(self.held if is_wide(node) else self._exact, node.args)
         terms = list(zip(atoms, node.coefficients, strict=True))
         if self._magnitudes.stays_signed(node):
             return signed_sum(terms, node.constant, self._depths)
@@ -187,9 +197,9 @@ class _Rewriter:
     def _place(self, buffer: Buffer, index: Expr, mask: Expr | None) -> tuple[str, list[Expr]]:
         """The suffix of the Builtin that accesses a vector, and the operands that say where."""
         base, offsets = index_parts(index)
-        suffix, place = "", [self._held(buffer), self._held(base)]
+        suffix, place = "", [self.held(buffer), self.held(base)]
         if (ramp := vectors.as_ramp(index)) and offsets and not mask:
-            suffix, place = "_strided", [*place, self._held(ramp[1])]
+            suffix, place = "_strided", [*place, self.held(ramp[1])]
         elif offsets:
             suffix = "_pairs" if is_apply(index, Op.PAIRS) else "_scattered"
             place.append(unwidened(self._exact(offsets)))
@@ -200,7 +210,7 @@ class _Rewriter:
         if type_.lanes > 1:
             suffix, place = self._place(buffer, index, mask[0] if mask else None)
             return Builtin(f"load{suffix}", type_, tuple(place), READS_MEMORY)
-        operands = tuple(map(self._held, (buffer, *node.args)))
+        operands = tuple(map(self.held, (buffer, *node.args)))
         return Builtin("element_if" if mask else "element", type_, operands, READS_MEMORY)
 
     def _store(self, stmt: st.Store) -> st.Stmt:
@@ -214,7 +224,7 @@ class _Rewriter:
             suffix = "_element"
         value = self._stored(stmt.value)
         if stmt.streamed:
-            streamed = set(map(self._held, stmt.streamed))
+            streamed = set(map(self.held, stmt.streamed))
 
             def stream(node: Expr, args: tuple[Expr, ...]) -> Expr:
                 is_dense = type(node) is Builtin and node.name in ("load", "element")
@@ -225,13 +235,16 @@ class _Rewriter:
             value = rewrite(value, stream, {}, lambda node: node.traits & READS_MEMORY)
         return st.Evaluate(origin, Builtin(f"store{suffix}", I32, (*place, value), acts=True))
 
+    def _atomic_operation(self, op: Op, type_: Type) -> str | None:
+        return ATOMIC_OPS.get(op) if type_.is_integer and not type_.is_bool else None
+
     def _update_atomically(self, stmt: st.Store) -> st.Stmt:
         type_, update = stmt.value.type, as_update(stmt)
         element = self._load(stmt.buffer, ex.load(stmt.buffer, stmt.coordinates))
         buffer, index = element.args
         assert isinstance(buffer, Buffer)
-        if update and type_.is_integer and not type_.is_bool and update[0] in ATOMIC_OPS:
-            name, operands = ATOMIC_OPS[update[0]], (buffer, index, self._exact(update[1]))
+        if update and (name := self._atomic_operation(update[0], type_)):
+            operands = (buffer, index, self._exact(update[1]))
             return st.Evaluate(stmt.origin, Builtin(f"atomic_{name}", I32, operands, acts=True))
         old = Var("old", element.type)
 
@@ -249,7 +262,8 @@ class _Rewriter:
         if parts[0].type.lanes == 1:
             type_ = parts[0].type.with_lanes(node.type.lanes)
             return Builtin("vector_of", type_, tuple(parts[at] for at in node.lanes))
-        return ex.shuffle(tuple(parts), node.lanes)
+        picked = ex.shuffle(tuple(parts), node.lanes)
+        return plain(Op.NE, picked, 0) if node.type is BOOL else picked
 
     def _extern(self, node: ex.ExternCall) -> Expr:
         if any(it.type.with_lanes(1) is F16 for it in (node, *node.args)):
@@ -272,7 +286,7 @@ class _Rewriter:
         if type_ in NARROW_FLOATS:
             single = widen_narrow_floats(Op.CAST, F32, (part,)) if type_ is BF16 else None
             part = single or cast_half(F32, part)
-        value = self._held(part)
+        value = self.held(part)
         if type_.is_bool:
             return select(value, ex.text("true"), ex.text("false"))
         if type_ is HANDLE:

@@ -6,7 +6,7 @@ A value gets a name where it is first needed, outside the loops that it does not
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -47,6 +47,18 @@ def _acts(node: Expr) -> bool:
     if type(node) is Builtin:
         return node.acts
     return type(node) is ExternCall and not node.is_pure
+
+
+def signature(function: str, parameters: Sequence[str]) -> list[str]:
+    """The lines that open a function."""
+    lines = [f"{function}({''.join(parameters[:1])}"]
+    for parameter in parameters[1:]:
+        if len(lines[-1]) + len(parameter) < 96:
+            lines[-1] += f", {parameter}"
+        else:
+            lines[-1] += ","
+            lines.append(2 * _INDENT + parameter)
+    return [*lines[:-1], lines[-1] + ") {"]
 
 
 @dataclass

@@ -1,0 +1,242 @@
+"""A Launch as the source of a kernel, in any dialect for devices."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from halide_nb.algebra.linear import int_value
+from halide_nb.codegen.c_family.dialect import Dialect
+from halide_nb.codegen.c_family.nodes import Builtin, cast, is_apply, plain
+from halide_nb.codegen.c_family.operators import stored_type
+from halide_nb.codegen.c_family.rewriting import Rewriter
+from halide_nb.codegen.c_family.splitting import Splitter
+from halide_nb.codegen.c_family.statements import StatementPrinter
+from halide_nb.codegen.fusion import Fusion
+from halide_nb.codegen.kernels import KernelCode
+from halide_nb.codegen.memory import ATOMIC_OPS
+from halide_nb.ir import stmt as st
+from halide_nb.ir.expr import Apply, Buffer, Expr, Load, MaskedLoad, Var, const
+from halide_nb.ir.ops import Op
+from halide_nb.ir.printer import Shown
+from halide_nb.ir.traversal import keep, postorder, rewrite
+from halide_nb.ir.types import Type
+from halide_nb.lowering.composites.term import unsigned
+
+_ATOMIC_OPS = ATOMIC_OPS | {Op.MIN: "min", Op.MAX: "max"}
+_MAY_OVERFLOW = frozenset({Op.ADD, Op.SUB, Op.MUL})
+
+
+class Space(Enum):
+    """Who can see a buffer."""
+
+    DEVICE = auto()
+    BLOCK = auto()
+    THREAD = auto()
+
+
+class Use(NamedTuple):
+    """What a kernel does with a buffer."""
+
+    space: Space
+    is_written: bool = True
+    is_exchanged: bool = False  # a thread may read what another wrote before a barrier
+
+
+class Parameter(NamedTuple):
+    declarations: Sequence[str]
+    prologue: str | None = None  # a statement that makes the variable of them
+
+
+class DeviceDialect(Dialect, Protocol):
+    """Each prints one kernel."""
+
+    uses: dict[Expr, Use]  # filled in by the printer
+
+    @property
+    def vector_widths(self) -> Collection[int]: ...
+
+    def has_atomic_operations(self, type_: Type) -> bool:
+        """Other updates are made with `atomic_load` and `atomic_swap`."""
+
+    def parameter(self, var: Var, given: Type, name: str, fresh: Callable[[str], str]) -> Parameter:
+        """The host passes a scalar as `given`."""
+
+    def grid_index(self, is_block: bool, axis: int) -> str: ...
+
+    def shared_buffer(self, buffer: Buffer, name: str, start: Shown) -> str: ...
+
+    def private_buffer(self, buffer: Buffer, name: str, size: int) -> str: ...
+
+    def barrier(self) -> str: ...
+
+    def preamble(self) -> list[str]:
+        """Asked for last."""
+
+    def heading(self, launch: st.Launch, name: str, parameters: Sequence[str]) -> list[str]: ...
+
+
+def print_in_dialect(
+    dialect: DeviceDialect,
+    launch: st.Launch,
+    name: str,
+    numbers: Mapping[st.Stmt, int],
+    name_of: Callable[[Var], str],
+) -> KernelCode:
+    splitter = Splitter(dialect.vector_widths, name_of)
+    split = splitter.body(launch.body)
+    rewriter = _KernelRewriter(dialect, splitter.name_of, Fusion(split))
+    given = launch.parameters()
+    parameters = list(map(rewriter.define, given))
+    own = rewriter.launch(launch, split)
+    ids = {
+        stmt: (0, numbers[splitter.sources[source]])
+        for stmt, source in zip(st.walk(own.body), st.walk(split), strict=True)
+    }
+    ids[own] = 0, numbers[launch]
+
+    printer = _KernelPrinter(dialect, own, ids)
+    uses = _uses(launch)
+    for var, parameter in zip(given, parameters, strict=True):
+        if var in uses:
+            dialect.uses[parameter] = uses[var]
+        printer.parameters.append((parameter, stored_type(var.type)))
+    printer.body((own,))
+
+    heading = dialect.heading(launch, name, printer.declarations)
+    lines = [
+        *((text, 0) for text in dialect.preamble()),
+        *((text, numbers[launch]) for text in heading),
+        *((it.text, it.statement[1] if it.statement else 0) for it in printer.scopes[0].lines),
+        ("}", numbers[launch]),
+    ]
+    return KernelCode("".join(f"{text}\n" for text, _ in lines).encode(), lines)
+
+
+def _uses(launch: st.Launch) -> dict[Var, Use]:
+    statements = list(st.walk(launch.body))
+    nodes = postorder([expr for stmt in statements for expr in stmt.exprs()])
+    written = {stmt.buffer for stmt in statements if isinstance(stmt, st.Store)}
+    read = {node.buffer for node in nodes if isinstance(node, Load | MaskedLoad)}
+    waits = any(isinstance(stmt, st.Barrier) for stmt in statements)
+    return {it: Use(Space.DEVICE, it in written, waits and it in written) for it in read | written}
+
+
+def _wrap_vectors(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    """C promotes a narrow scalar, so that it cannot overflow, but not the lanes of a vector."""
+    type_ = node.type
+    is_narrow = type_.lanes > 1 and type_.is_signed and not type_.never_wraps
+    if is_narrow and type(node) is Apply and node.op in _MAY_OVERFLOW:
+        return cast(type_, plain(node.op, *(cast(unsigned(type_), arg) for arg in args)))
+    return keep(node, args)
+
+
+class _KernelRewriter(Rewriter):
+    def __init__(
+        self, dialect: DeviceDialect, name_of: Callable[[Var], str], fusion: Fusion
+    ) -> None:
+        super().__init__(name_of=name_of)
+        self._dialect, self._fusion = dialect, fusion
+        self._wrapped: dict[Expr, Expr] = {}
+        self._private: set[Buffer] = set()
+
+    def launch(self, launch: st.Launch, body: st.Body) -> st.Launch:
+        """Without what is the host's to work out."""
+        nothing = const(launch.shared_bytes.type, 0)
+        blocks, threads = (
+            tuple(st.GridAxis(self.define(axis.var), nothing) for axis in axes)
+            for axes in (launch.blocks, launch.threads)
+        )
+        shared = tuple(
+            st.SharedBuffer(own, self.held(part.start))
+            for part in launch.shared
+            if isinstance(own := self.define(part.buffer), Buffer)
+        )
+        return st.Launch(launch.origin, blocks, threads, shared, nothing, (), self.body(body))
+
+    def _statement(self, stmt: st.Stmt) -> st.Stmt:
+        if isinstance(stmt, st.Allocate):
+            self._private.add(stmt.buffer)
+        return super()._statement(stmt)
+
+    def _store(self, stmt: st.Store) -> st.Stmt:
+        """No device language has stores that bypass the cache."""
+        if stmt.mode is not st.StoreMode.ATOMIC or stmt.buffer in self._private:
+            stmt = st.Store(stmt.origin, stmt.buffer, stmt.coordinates, stmt.value)
+        return super()._store(stmt)
+
+    def _node(self, node: Expr) -> Expr:
+        return rewrite(super()._node(node), _wrap_vectors, self._wrapped, lambda it: it.args)
+
+    def _may_fuse(self, node: Apply) -> bool:
+        return self._fusion.allows(node)
+
+    def _atomic_operation(self, op: Op, type_: Type) -> str | None:
+        return _ATOMIC_OPS.get(op) if self._dialect.has_atomic_operations(type_) else None
+
+
+class _KernelPrinter(StatementPrinter):
+    dialect: DeviceDialect
+
+    def __init__(
+        self, dialect: DeviceDialect, launch: st.Launch, ids: Mapping[st.Stmt, tuple[int, int]]
+    ) -> None:
+        super().__init__(dialect, (launch,), ids, lambda _: "")
+        self.parameters: list[tuple[Var, Type]] = []
+        self.declarations: list[str] = []
+
+    def node(self, node: Expr) -> Shown:
+        shown, type_ = super().node(node), node.type
+        # C's choice between narrow integers is an int, which would pick the wrong overload.
+        is_choice = is_apply(node, Op.SELECT) or getattr(node, "name", "") == "element_if"
+        is_narrow = type_.is_integer and type_.lanes == 1 and 1 < type_.bits < 32
+        is_promoted = is_choice and is_narrow and isinstance(node, Apply | Builtin)
+        return self.dialect.cast(type_, type_, shown) if is_promoted else shown
+
+    def statement(self, stmt: st.Stmt) -> None:
+        match stmt:
+            case st.Launch():
+                self._launch(stmt)
+            case st.Barrier():
+                self.line(self.dialect.barrier())
+            case st.Allocate():
+                self._allocate(stmt)
+            case st.Produce():
+                self.body(stmt.body)
+            case _:
+                super().statement(stmt)
+
+    def _launch(self, launch: st.Launch) -> None:
+        dialect = self.dialect
+        for var, given in self.parameters:
+            declarations, prologue = dialect.parameter(var, given, self.name(var), self.fresh)
+            self.declarations += declarations
+            if prologue:
+                self.line(prologue)
+        for is_block, axes in ((True, launch.blocks), (False, launch.threads)):
+            for number, axis in enumerate(axes):
+                self.let(axis.var, dialect.grid_index(is_block, number))
+        for buffer, start in launch.shared:
+            dialect.uses[buffer], offset = Use(Space.BLOCK), self.loose(start)
+            self.line(dialect.shared_buffer(buffer, self.name(buffer), offset))
+        self.body(launch.body)
+
+    def _allocate(self, stmt: st.Allocate) -> None:
+        buffer, name = stmt.buffer, self.name(stmt.buffer)
+        size = max(math.prod(int_value(extent) or 0 for extent in stmt.extents), 1)
+        self.dialect.uses[buffer] = Use(Space.THREAD)
+        self.line(self.dialect.private_buffer(buffer, name, size))
+        if stmt.fill is not None:
+            pattern = bytes([stmt.fill]) * buffer.element.bytes
+            value = self.converted(_constant_of(buffer.element, pattern))
+            at = self.fresh("i")
+            self.line(f"for (int {at} = 0; {at} < {size}; {at}++) {name}[{at}] = {value};")
+
+
+def _constant_of(type_: Type, pattern: bytes) -> Expr:
+    if type_.is_float:
+        return const(type_, struct.unpack("f" if type_.bits == 32 else "d", pattern)[0])
+    return const(type_, int.from_bytes(pattern))
