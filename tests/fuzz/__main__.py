@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from tests.fuzz.bugs import BUGS
-from tests.fuzz.campaign import Campaign, draw
+from tests.fuzz.campaign import Campaign
 from tests.fuzz.case import render
 
 
@@ -26,7 +26,9 @@ def main():
     parser.add_argument(
         "--shrinks", type=int, default=2, help="how many failures of each signature to shrink"
     )
-    parser.add_argument("--target", help="compile ahead of time for this, and run in an emulator")
+    parser.add_argument(
+        "--target", help="a device API to draw GPU schedules for, or a machine to emulate"
+    )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="where shrunk failures go")
     parser.add_argument("--plant", choices=BUGS, metavar="BUG", help="one of %(choices)s")
     parser.add_argument("--show", action="store_true", help="print the programs and run nothing")
@@ -41,11 +43,10 @@ def main():
         (options.save / f"seed_{failure.seed}.py").write_text(failure.program())
         print(f"seed {failure.seed}: {failure.outcome.signature}", flush=True)
 
-    if options.show:
-        for seed in options.seeds:
-            print(render(draw(seed, not options.against_halide)))
-        return 0
     with Campaign(options.against_halide, BUGS.get(options.plant), options.target) as campaign:
+        if options.show:
+            print(*(render(campaign.draw(seed)) for seed in options.seeds), sep="\n")
+            return 0
         if options.programs:
             outcomes = [campaign.check_program(path.read_text()) for path in options.programs]
             for path, outcome in zip(options.programs, outcomes, strict=True):

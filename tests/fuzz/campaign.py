@@ -4,11 +4,14 @@ import random
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from tests.fuzz import check, emulation
+from halide_nb.target import Target
+from tests.fuzz import check, devices, emulation
 from tests.fuzz.algorithms import draw_algorithm
 from tests.fuzz.case import Case, render
 from tests.fuzz.check import Outcome
+from tests.fuzz.gpu import draw_gpu_schedule
 from tests.fuzz.sandbox import CrashError, Sandbox
 from tests.fuzz.schedules import draw_schedule
 from tests.fuzz.shrink import shrink
@@ -16,10 +19,10 @@ from tests.fuzz.shrink import shrink
 _THOROUGH_EVERY = 4
 
 
-def draw(seed, is_scheduled=True):
+def draw(seed, scheduler=draw_schedule):
     rng = random.Random(seed)
     case = draw_algorithm(rng)
-    return draw_schedule(rng, case) if is_scheduled else case
+    return scheduler(rng, case) if scheduler else case
 
 
 @dataclass
@@ -56,10 +59,15 @@ class Campaign(ExitStack):
     def __init__(self, against_halide=False, prepare=None, target=None):
         super().__init__()
         self.target = target
+        self.is_on_device = target is not None and Target(target).has_gpu_feature()
+        scheduler = draw_gpu_schedule if self.is_on_device else draw_schedule
+        self.draw = partial(draw, scheduler=None if against_halide else scheduler)
         self.ours = self.enter_context(Sandbox(prepare))
         self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
 
     def check_program(self, program, is_thorough=True):
+        if self.is_on_device:
+            return _outcome(self.ours, devices.check_on, program, is_thorough, self.target)
         if self.target:
             return _outcome(self.ours, emulation.check_on, program, self.target)
         return _outcome(self.ours, check.check, program, is_thorough)
@@ -77,7 +85,7 @@ class Campaign(ExitStack):
         """`shrinks` failures of each signature are shrunk, and then passed to `on_failure`."""
         report, seen = Report(), Counter()
         for seed in seeds:
-            case = draw(seed, is_scheduled=self.official is None)
+            case = self.draw(seed)
             outcome = self.check(case, is_thorough=seed % _THOROUGH_EVERY == 0)
             if outcome.kind == "agreed":
                 report.agreed += 1

@@ -215,5 +215,6 @@ def refill(image, dtype):
 if __name__ == "__main__":
     pipeline.realize(buffers)
     for buffer in buffers:
+        buffer.copy_to_host()
         print(np.asarray(buffer))
 """

@@ -57,10 +57,10 @@ def declare(program):
     return execute(program.partition(_QUERY)[0])
 
 
-def check(program, is_thorough=True):
+def check(program, is_thorough=True, target=None):
     """Compares the program's outputs with the reference in the checking mode, and if `is_thorough`
     also without it, which doubles the cost."""
-    return judged(_check, program, is_thorough)
+    return judged(_check, program, is_thorough, target or get_jit_target_from_environment())
 
 
 def judged(run, *arguments):
@@ -78,7 +78,7 @@ def judged(run, *arguments):
         return Outcome("failed", signature, "".join(frames) + str(error))
 
 
-def _check(program, is_thorough):
+def _check(program, is_thorough, target):
     variables = declare(program)
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
@@ -89,7 +89,6 @@ def _check(program, is_thorough):
 
     def compiled(checking):
         arguments = [*[image.array for image in images], *params]
-        target = get_jit_target_from_environment()
         return compile_pipeline(algorithm, schedule, target, arguments, checking=checking).function
 
     def arguments(inputs, outputs):
@@ -106,6 +105,11 @@ def _check(program, is_thorough):
                 variables[image.array.name].set(variables["at"]([dim.min for dim in dims], array))
     inputs, _ = bound_values(algorithm)
 
+    def realize():
+        pipeline.realize(buffers, target)
+        for buffer in buffers:
+            buffer.copy_to_host()
+
     def run_fenced():
         function = compiled(checking=False)
         for is_at_end in (False, True):
@@ -117,7 +121,7 @@ def _check(program, is_thorough):
 
     runs = {" when checking": lambda: checked(*arguments(inputs, outputs))}
     if is_thorough:
-        runs |= {"": lambda: pipeline.realize(buffers), " between guard pages": run_fenced}
+        runs |= {"": realize, " between guard pages": run_fenced}
     expected = expected_of(algorithm, inputs, params, outputs)
     wholes = [array.base for array in variables["arrays"]]
     untouched = [whole.copy() for whole in wholes]

@@ -10,17 +10,19 @@ from tests.fuzz.case import VARS, names_in
 
 _FACTORS = [2, 2, 3, 4, 4, 4, 5, 8, 8, 16]
 _MOST_COPIES = 32  # of a stage's body, by unrolling and vectorising
-_DARING = 0.02  # the chance of a directive that is probably illegal, and must then be refused
+DARING = 0.02  # the chance of a directive that is probably illegal, and must then be refused
 
 
 @dataclass(eq=False)
-class _Loop:
+class Loop:
     name: str
     extent: int | None = None  # where it is known
     is_constant: bool = False
     is_reduction: bool = False
     is_inner: bool = False
-    kind: str = "serial"
+    kind: str = "serial"  # "mixed" is a GPU loop in one specialisation only
+    is_between_blocks: bool = False
+    is_async: bool = False
 
 
 @dataclass
@@ -31,6 +33,7 @@ class _Stage:
     is_update: bool = False
     steps: str = ""
     is_atomic: bool = False
+    is_on_device: bool = False
     copies: int = 1
     tails: set = field(default_factory=set)
     lines: list = field(default_factory=list)
@@ -45,13 +48,16 @@ class _Func:
     is_tuple: bool = False
     site: list = field(default_factory=list)  # the (level, loop) pairs around it, outermost first
     is_stored: bool = False
+    is_async: bool = False
 
 
 def draw_schedule(rng, case):
-    return replace(case, schedule=tuple(_Schedule(rng, case).draw()))
+    return replace(case, schedule=tuple(Scheduler(rng, case).draw()))
 
 
-class _Schedule:
+class Scheduler:
+    traces = True
+
     def __init__(self, rng, case):
         self.rng = rng
         self.case = case
@@ -90,10 +96,10 @@ class _Schedule:
             if stage.domain:
                 for name, (_, extent) in zip(stage.domain.vars, stage.domain.spans, strict=True):
                     known = extent if isinstance(extent, int) else None
-                    loops.append(_Loop(name, known, known is not None, is_reduction=True))
+                    loops.append(Loop(name, known, known is not None, is_reduction=True))
             for d, arg in enumerate(stage.args):
                 if str(arg) == VARS[d]:
-                    loops.append(_Loop(VARS[d], region[d][1] if region else None))
+                    loops.append(Loop(VARS[d], region[d][1] if region else None))
             reads = names_in(" ".join(stage.lines(func.name))) & self.known - {func.name}
             handle = f"{func.name}.update({i - 1})" if i else func.name
             stages.append(_Stage(handle, loops, reads, i > 0, stage.steps))
@@ -117,7 +123,7 @@ class _Schedule:
         original = next((f for f in self.funcs if f.name == item.name), None)
         name, user = f"w{next(self.serials)}", self.rng.choice(users)
         variables = [] if is_image else original.vars
-        stages = [_Stage(name, [_Loop(var) for var in variables], {item.name})]
+        stages = [_Stage(name, [Loop(var) for var in variables], {item.name})]
         method = self.rng.choice(["in_", "in_()"] if is_image else ["in_", "in_()", "clone_in"])
         if method == "clone_in":
             stages = [
@@ -155,7 +161,7 @@ class _Schedule:
             if (
                 func.site
                 and self.chance(0.3)
-                and not any(p.kind in _CONCURRENT for _, p in func.site)
+                and not any(p.kind in CONCURRENT for _, p in func.site)
             ):
                 self.lines.append(f"{func.name}.store_root()")
         elif not partner:
@@ -173,7 +179,7 @@ class _Schedule:
                 )
             for name in stage.reads:
                 self.uses[name].append(path)
-        if self.extra(0.02):
+        if self.traces and self.extra(0.02):
             kind = self.rng.choice(["trace_loads()", "trace_stores()", "trace_realizations()"])
             # What is recomputed inside other loops may make millions of events.
             if len(self.case.funcs) <= 2 and not func.site:
@@ -184,29 +190,31 @@ class _Schedule:
         rng, name = self.rng, func.name
         if not self.chance(0.1):
             shared = list(itertools.takewhile(lambda site: site[1].kind != "vectorize", shared))
-        depth = rng.randint(1, len(shared)) if shared and self.chance(0.8) else 0
+        depth = self.depth(shared)
         func.site = shared[:depth]
         self.lines.append(_at(name, "compute", func.site))
         stored = depth
         if depth and self.chance(self.sliding):
             # Storage outside a parallel loop would be shared by its iterations.
-            racing = [i for i, (_, loop) in enumerate(func.site) if loop.kind in _CONCURRENT]
-            stored = rng.randint(0 if self.chance(_DARING) else max(racing, default=-1) + 1, depth)
+            racing = [i for i, (_, loop) in enumerate(func.site) if loop.kind in CONCURRENT]
+            stored = rng.randint(0 if self.chance(DARING) else max(racing, default=-1) + 1, depth)
             if stored < depth:
                 self.lines.append(_at(name, "store", func.site[:stored]))
-        is_async = self.extra(0.05) and not any(loop.kind == "vectorize" for _, loop in func.site)
+        on_host = not in_kernel(func.site)
+        in_vector = any(loop.kind == "vectorize" for _, loop in func.site)
+        is_async = func.is_async = on_host and self.extra(0.05) and not in_vector
         if is_async:
             self.lines.append(f"{name}.async_()")
-        if stored and func.site[stored - 1][1].kind not in _CONCURRENT and self.extra(0.1):
-            racing = [i for i, (_, loop) in enumerate(shared[:stored]) if loop.kind in _CONCURRENT]
+        if stored and func.site[stored - 1][1].kind not in CONCURRENT and self.extra(0.1):
+            racing = [i for i, (_, loop) in enumerate(shared[:stored]) if loop.kind in CONCURRENT]
             hoisted = rng.randint(max(racing, default=-1) + 1, stored - 1)
             self.lines.append(_at(name, "hoist_storage", func.site[:hoisted]))
-            if self.chance(0.8 if is_async else 0.2):
+            if on_host and self.chance(0.8 if is_async else 0.2):
                 self.lines.append(f"{name}.ring_buffer({rng.choice([2, 2, 3])})")
-        elif stored == depth and not is_async and not self.reads_input(func) and self.extra(0.06):
+        elif stored == depth and not is_async and self.may_memoize(func) and self.extra(0.06):
             self.lines.append(f"{name}.memoize()")
-        elif self.extra(0.05):
-            self.lines.append(f"{name}.store_in(hl.MemoryType.{rng.choice(['Heap', 'Stack'])})")
+        elif memory := self.memory(func):
+            self.lines.append(f"{name}.store_in(hl.MemoryType.{memory})")
         if stored < depth and func.site[-1][1].name in func.vars and self.extra(0.15):
             var, extent = func.site[-1][1].name, rng.choice([8, 12, 16, 32, 32])
             self.lines.append(f"{name}.fold_storage({var}, {extent})")
@@ -220,6 +228,13 @@ class _Schedule:
         if func.vars and self.extra(0.02):
             self.lines.append(f"{name}.bound_storage({rng.choice(func.vars)}, 200)")
 
+    def depth(self, shared):
+        """How many of the loops around all of a Func's uses to compute it in."""
+        return self.rng.randint(1, len(shared)) if shared and self.chance(0.8) else 0
+
+    def memory(self, func):
+        return self.extra(0.05) and self.rng.choice(["Heap", "Stack"])
+
     def upstream(self, func):
         names = set().union(*[stage.reads for stage in func.stages])
         for other in [*self.done, *reversed(self.funcs)]:
@@ -227,8 +242,9 @@ class _Schedule:
                 names = names.union(*[stage.reads for stage in other.stages])
         return names
 
-    def reads_input(self, func):
-        return any(name.startswith("in") for name in self.upstream(func))
+    def may_memoize(self, func):
+        reads_input = any(name.startswith("in") for name in self.upstream(func))
+        return not reads_input and not in_kernel(func.site)
 
     def bound(self, func):
         if not func.vars or not self.extra(0.12):
@@ -275,6 +291,7 @@ class _Schedule:
             stage.loops = [replace(loop) for loop in model.loops]
         pairs = zip(reversed(stage.loops), reversed(model.loops), strict=False)
         alike = list(itertools.takewhile(lambda pair: pair[0].name == pair[1].name, pairs))
+        alike = [pair for pair in alike if not pair[1].is_between_blocks]
         if not alike or (number and model.lines):
             return False
         alignment = self.rng.choice(["AlignStart", "AlignEnd", "NoAlign", "Auto"])
@@ -290,17 +307,7 @@ class _Schedule:
         rng = self.rng
         if not stage.loops:
             return
-        if stage.steps == "associative" and self.chance(0.3):
-            self.rfactor(func, stage)
-        elif stage.steps == "associative" and self.chance(0.3):
-            self.say(stage, "atomic()")
-            stage.is_atomic = True
-        elif stage.steps == "disjoint" and self.chance(0.3):
-            self.say(stage, "allow_race_conditions()")
-            stage.is_atomic = True
-        for _ in range(rng.choice(self.splits) if stage.loops else 0):
-            moves = [self.split, self.reorder, self.fuse, self.tile, self.rename]
-            rng.choices(moves, [5, 3, 1.5, 1, 0.3])[0](func, stage)
+        self.reshape(func, stage)
         for kind, probability in (("vectorize", self.vectors), ("unroll", 0.1), ("parallel", 0.2)):
             if self.chance(probability):
                 self.mark(func, stage, kind)
@@ -319,6 +326,19 @@ class _Schedule:
         if self.extra(0.03):
             self.specialize(func, stage)
 
+    def reshape(self, func, stage, atomics=0.3):
+        if stage.steps == "associative" and self.chance(0.3):
+            self.rfactor(func, stage)
+        elif stage.steps == "associative" and self.chance(atomics):
+            self.say(stage, "atomic()")
+            stage.is_atomic = True
+        elif stage.steps == "disjoint" and self.chance(0.3):
+            self.say(stage, "allow_race_conditions()")
+            stage.is_atomic = True
+        for _ in range(self.rng.choice(self.splits) if stage.loops else 0):
+            moves = [self.split, self.reorder, self.fuse, self.tile, self.rename]
+            self.rng.choices(moves, [5, 3, 1.5, 1, 0.3])[0](func, stage)
+
     def rfactor(self, func, stage):
         rng = self.rng
         if self.chance(0.6):
@@ -327,9 +347,9 @@ class _Schedule:
         kept, var, name = rng.choice(reductions), self.fresh(), f"w{next(self.serials)}"
         self.lines.append(f"{name} = {stage.handle}.rfactor({kept.name}, {var})")
         variables = [*func.vars, var]
-        loops = [_Loop(var) if loop is kept else replace(loop) for loop in stage.loops]
+        loops = [Loop(var) if loop is kept else replace(loop) for loop in stage.loops]
         stages = [
-            _Stage(name, [_Loop(v) for v in variables], set()),
+            _Stage(name, [Loop(v) for v in variables], set()),
             _Stage(f"{name}.update(0)", loops, stage.reads, is_update=True),
         ]
         self.funcs.append(_Func(name, variables, stages, None, func.is_tuple))
@@ -346,7 +366,7 @@ class _Schedule:
         rounding = ["RoundUp", "RoundUp"]
         if stage.is_update:
             rounding = [] if loop.is_inner else [*rounding, "Auto", "Auto"]
-        if not any(other.kind == "parallel" for other in stage.loops):
+        if not stage.is_on_device and not any(other.kind == "parallel" for other in stage.loops):
             shifting.append("ShiftInwardsAndBlend")
             rounding.append("RoundUpAndBlend")
         if self.chance(0.3) and not stage.tails & {"PredicateLoads", "PredicateStores"}:
@@ -361,7 +381,7 @@ class _Schedule:
         """Splits a loop of the model, and gives the new inner loop."""
         stage.tails.add(tail)
         known = factor if isinstance(factor, int) else None
-        inner = _Loop(inner_name, known, bool(known), loop.is_reduction, True, loop.kind)
+        inner = Loop(inner_name, known, bool(known), loop.is_reduction, True, loop.kind)
         loop.is_inner |= tail.startswith("Shift")
         stage.loops.insert(stage.loops.index(loop), inner)
         loop.name, loop.is_constant = outer_name, loop.is_constant and bool(known)
@@ -386,17 +406,17 @@ class _Schedule:
         tail = self.rng.choice([tail for tail in for_x if tail in for_y])
         xi = self.divide(stage, x, width, tail, x.name, self.fresh())
         yi = self.divide(stage, y, height, tail, y.name, self.fresh())
-        _permute(stage, [xi, yi, x, y])
+        permute(stage, [xi, yi, x, y])
         names = ", ".join(loop.name for loop in (x, y, xi, yi))
         self.say(stage, f"tile({names}, {width}, {height}, hl.TailStrategy.{tail})")
 
     def reorder(self, func, stage):
         order = self.rng.sample(stage.loops, len(stage.loops))
-        if stage.steps != "associative" and not self.chance(_DARING):
+        if stage.steps != "associative" and not self.chance(DARING):
             reductions = iter([loop for loop in stage.loops if loop.is_reduction])
             order = [next(reductions) if loop.is_reduction else loop for loop in order]
         if len(order) > 1:
-            _permute(stage, order)
+            permute(stage, order)
             self.say(stage, f"reorder({', '.join(loop.name for loop in order)})")
 
     def fuse(self, func, stage):
@@ -406,7 +426,7 @@ class _Schedule:
         if not pairs:
             return
         inner, outer = self.rng.choice(pairs)
-        if self.chance(_DARING if inner.is_reduction and stage.steps != "associative" else 0.2):
+        if self.chance(DARING if inner.is_reduction and stage.steps != "associative" else 0.2):
             inner, outer = outer, inner
         name = self.fresh(inner.is_reduction)
         self.say(stage, f"fuse({inner.name}, {outer.name}, {name})")
@@ -423,10 +443,10 @@ class _Schedule:
 
     def mark(self, func, stage, kind, must_split=False):
         """Vectorises, unrolls or parallelises a loop."""
-        may_race = kind == "unroll" or stage.is_atomic or self.chance(_DARING)
+        may_race = kind == "unroll" or stage.is_atomic or self.chance(DARING)
         loops = [p for p in stage.loops if p.kind == "serial" and (may_race or not p.is_reduction)]
         is_blended = any("Blend" in tail for tail in stage.tails)
-        if not loops or (kind == "parallel" and is_blended and not self.chance(_DARING)):
+        if not loops or (kind == "parallel" and is_blended and not self.chance(DARING)):
             return
         likeliest = loops[-1] if kind == "parallel" else loops[0]
         loop = likeliest if self.chance(0.7) else self.rng.choice(loops)
@@ -467,7 +487,7 @@ class _Schedule:
             is_vector = stage.copies == 1 and stage.loops[:1] and branch.loops[:1]
             is_vector = is_vector and branch.loops[0].name == stage.loops[0].name
             self.mark(func, branch, "vectorize" if is_vector else "unroll", must_split=True)
-        if self.chance(0.2):
+        if not in_kernel(func.site) and self.chance(0.2):
             self.say(stage, "specialize(p0 < 99)")
             self.say(stage, "specialize_fail('p0 is too large')")
 
@@ -488,7 +508,11 @@ class _Schedule:
             self.lines.append("p0.set_range(1, 5)")
 
 
-_CONCURRENT = ("parallel", "vectorize")
+CONCURRENT = ("parallel", "vectorize", "block", "thread", "lane", "single", "mixed")
+
+
+def in_kernel(site):
+    return any(loop.kind in ("block", "single", "mixed") for _, loop in site)
 
 
 def _all_same(sites):
@@ -501,7 +525,7 @@ def _at(name, verb, site):
     return f"{name}.{verb if verb == 'hoist_storage' else verb + '_at'}({site[-1][0]})"
 
 
-def _permute(stage, order):
+def permute(stage, order):
     """As `reorder` does: the loops named change places among themselves."""
     replacements = iter(order)
     stage.loops = [next(replacements) if loop in order else loop for loop in stage.loops]

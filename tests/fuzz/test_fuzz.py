@@ -16,6 +16,7 @@ from tests.fuzz import bugs
 from tests.fuzz.campaign import Campaign, draw
 from tests.fuzz.case import render
 from tests.fuzz.check import Outcome, declare
+from tests.fuzz.gpu import draw_gpu_schedule
 from tests.fuzz.sandbox import CrashError, Sandbox
 from tests.fuzz.shrink import shrink
 
@@ -41,15 +42,16 @@ def test_unscheduled_algorithms_match_official_halide():
 
 def test_every_directive_and_tail_strategy_is_drawn():
     drawn = []
-    for seed in range(300):
+    for case in [*map(draw, range(300)), *(draw(seed, draw_gpu_schedule) for seed in range(40))]:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(ScheduleError):
-            drawn += snapshot(declare(render(draw(seed)))["pipeline"])[1].directives
+            drawn += snapshot(declare(render(case))["pipeline"])[1].directives
     kinds = {
         kind
         for kind in vars(schedule).values()
         if dataclasses.is_dataclass(kind) and issubclass(kind, schedule.Directive)
     }
-    assert {type(d) for d in drawn} == {kind for kind in kinds if not kind.__subclasses__()}
+    abstract = {schedule.Directive, schedule.FuncDirective, schedule.StageDirective}
+    assert {type(d) for d in drawn} == kinds - abstract
     assert {d.tail for d in drawn if isinstance(d, schedule.Split)} == set(schedule.TailStrategy)
 
 
