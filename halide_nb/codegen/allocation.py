@@ -101,6 +101,11 @@ class Allocations:
             self.free(buffer)
 
 
+def flags_of(values: Values, descriptor: Value) -> Value:
+    """The address of a halide_buffer_t's flags."""
+    return values.builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {_FLAGS}")
+
+
 def _field(values: Values, descriptor: Value, index: int) -> Value:
     place = values.builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
     return values.builder.here(f"load ptr, ptr {place}")

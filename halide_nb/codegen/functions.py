@@ -14,6 +14,7 @@ from halide_nb.codegen import allocation, memory
 from halide_nb.codegen.builder import Builder, ScopeKind, Value
 from halide_nb.codegen.effects import fill_struct, message_call
 from halide_nb.codegen.fusion import Fusion
+from halide_nb.codegen.launching import DeviceCalls, is_freed
 from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.values import Values
@@ -71,7 +72,7 @@ def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
     """None if the statements call out or may stop early, so that no load can move past them."""
     buffers = set()
     for stmt in (stmt for body in bodies for stmt in st.walk(body)):
-        if isinstance(stmt, st.Assert | st.Exclusive) or any(
+        if isinstance(stmt, st.Assert | st.Exclusive | st.Launch | st.Transfer) or any(
             e.traits & HAS_EFFECTS for e in stmt.exprs()
         ):
             return None
@@ -94,6 +95,7 @@ class _Function:
         self.builder = builder = Builder(name)
         self.values = Values(module, builder, self._fail_unless, fusion)
         self._allocations = allocation.Allocations(self.values)
+        self._device = DeviceCalls(self.values, self._call)
         self._subprogram = module.subprogram(name)
         self._nowhere = builder.location = module.location(self._subprogram, 0)
         self._status = builder.alloca("i32")
@@ -112,6 +114,7 @@ class _Function:
         builder.label("failure")
         for instruction in on_failure:
             builder.do(instruction)
+        self._device.free_all()
         self._allocations.free_all()
         builder.do(f"ret i32 {builder.here(f'load i32, ptr {self._status}')}")
         # What only starts a parallel loop is not worth LLVM's time.
@@ -156,6 +159,8 @@ class _Function:
                 isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial
             )
             self._statement(stmt)
+            if isinstance(stmt, st.Pack) and is_freed(stmt.descriptor, body):
+                self._device.own(stmt.descriptor)
 
     def _statement(self, stmt: st.Stmt) -> None:
         values, builder = self.values, self.builder
@@ -189,6 +194,10 @@ class _Function:
                 allocation.unpack(values, stmt)
             case st.Pack():
                 allocation.pack(values, stmt)
+            case st.Launch():
+                self._device.launch(stmt, self._lines)
+            case st.Transfer():
+                self._device.transfer(stmt)
             case st.Prefetch():
                 memory.prefetch(values, memory.address(values, stmt.buffer, *stmt.coordinates))
             case st.CallNest():

@@ -15,7 +15,7 @@ class Module:
         self.task_numbers = itertools.count(1)
         self.imports: dict[str, str] = {}
         self._globals: dict[str, str] = {}
-        self._strings: dict[str, str] = {}
+        self._strings: dict[str | bytes, str] = {}
         self._structs: dict[str, str] = {}
         self._metadata: list[str] = []
         self._named_metadata: list[str] = []
@@ -34,11 +34,11 @@ class Module:
         """A short name for a struct type."""
         return self._structs.setdefault(fields, f"%struct{len(self._structs)}")
 
-    def string(self, text: str) -> str:
+    def string(self, text: str | bytes, stem: str = "text") -> str:
         if text not in self._strings:
-            size, body = len(text.encode()) + 1, quoted(text + "\0")
-            definition = f"private unnamed_addr constant [{size} x i8] c{body}"
-            self._strings[text] = self.variable(f"text{len(self._strings)}", definition)
+            data = (text.encode() if isinstance(text, str) else text) + b"\0"
+            definition = f"private unnamed_addr constant [{len(data)} x i8] c{quoted(data)}"
+            self._strings[text] = self.variable(f"{stem}{len(self._strings)}", definition)
         return self._strings[text]
 
     def metadata(self, node: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,12 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest
+from halide_nb.codegen.kernels import KernelCode, print_kernel
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
 from halide_nb.codegen.module import NumberedModule
 from halide_nb.ir.digest import Digest, digest
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Origin
-from halide_nb.ir.stmt import For, Procedure, Store, number_statements, transform, walk
+from halide_nb.ir.stmt import For, Launch, Procedure, Store, number_statements, transform, walk
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.pass_log import PassLog, log_level
 from halide_nb.lowering.passes import Outline, lower_entry, lower_nest
@@ -38,7 +40,7 @@ class _Shared:
         self.symbols = first.symbols
         self.origins = [stmt.origin for stmt in walk(body)]
         self._procedure = Procedure(procedure.parameters, body)
-        self._is_entry, self._options, self._target = is_entry, options, target
+        self._is_entry, self._options, self.target = is_entry, options, target
 
     @cached_property
     def lowered(self) -> Procedure:
@@ -46,7 +48,7 @@ class _Shared:
 
     def llvm_text(self) -> str:
         emit, symbol = (emit_entry, ENTRY) if self._is_entry else (emit_nest, NEST)
-        module = NumberedModule(self._target)
+        module = NumberedModule(self.target)
         emit(module, symbol, self.lowered, number_statements(self.lowered.body))
         return str(module)
 
@@ -64,7 +66,7 @@ class _Shared:
 
         def finish() -> MachineCode:
             log = PassLog("entry" if self._is_entry else "nest")
-            code = compile_module(text, self._target, effort)
+            code = compile_module(text, self.target, effort)
             log.after("LLVM")
             cache.store(key, code)
             return code
@@ -123,6 +125,19 @@ class Unit:
 
     def llvm_text(self) -> str:
         return self._shared.llvm_text()
+
+    def kernels(self, title: str) -> list[tuple[Launch, KernelCode]]:
+        """Its device code, as it is embedded but for the names."""
+        numbers = number_statements(self.lowered.body)
+        launches = [stmt for stmt in numbers if isinstance(stmt, Launch)]
+        stem = re.sub(r"\W", "_", title, flags=re.ASCII)
+
+        def printed(index: int, launch: Launch) -> KernelCode:
+            name = f"{stem}_kernel{index if len(launches) > 1 else ''}"
+            target = self._shared.target
+            return print_kernel(launch, numbers, target, name, lambda v: self.own_symbol(v).name)
+
+        return [(launch, printed(index, launch)) for index, launch in enumerate(launches)]
 
     def own_symbol(self, var: Var) -> Var:
         return self._symbols.get(var, var)

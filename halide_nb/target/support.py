@@ -36,9 +36,10 @@ _OPTIONS = TRACE_ALL | {
     *(_F.UserContext, _F.CheckUnsafePromises, _F.TracePipeline, _F.Profile, _F.ProfileByTimer),
     *(_F.Debug, _F.EnableBacktraces, _F.CPlusPlusMangling, _F.EnableLLVMLoopOpt),
 }
-_DEVICE_OPTIONS = {
-    *(_F.CUDA, _F.OpenCL, _F.CLDoubles, _F.CLHalf, _F.CLAtomics64),
-    *(feature for feature in _F if feature.value.startswith("cuda_capability_")),
+# Each device API, and the features that refine it.
+_DEVICES = {
+    _F.CUDA: frozenset(f for f in _F if f.value.startswith("cuda_capability_")),
+    _F.OpenCL: frozenset({_F.CLDoubles, _F.CLHalf, _F.CLAtomics64}),
 }
 _RISCV_VECTOR_BITS = [2**n for n in range(7, 17)]
 
@@ -60,20 +61,29 @@ def unimplemented(parts: Parts) -> str | None:
 
 def _unimplemented_features(parts: Parts) -> str | None:
     implemented = _OPTIONS | INSTRUCTIONS[parts.arch].keys()
-    if parts.bits == 64:
-        implemented |= _DEVICE_OPTIONS
-    else:
+    if parts.bits == 32:
         implemented -= {_F.SVE, _F.SVE2, _F.LargeBuffers}
     if (parts.arch, parts.bits) == (TargetArch.ARM, 32):
         implemented |= {_F.SoftFloatABI}
     if parts.os is TargetOS.IOS:
         implemented |= {_F.Simulator}
+    if parts.arch is not TargetArch.WebAssembly:  # which cannot load a driver
+        if reason := _conflicting_devices(parts):
+            return reason
+        implemented = implemented.union(_DEVICES, *_DEVICES.values())
     if rest := parts.features - implemented:
         return f"halide_nb does not implement {_listed(rest)} for {_machine(parts)}."
-    if {_F.CUDA, _F.OpenCL} <= parts.features:
-        return "a pipeline uses one device API, so choose cuda or opencl."
     if _F.WasmMvpOnly in parts.features and (later := _instruction_sets(parts) - {_F.WasmMvpOnly}):
         return f"wasm_mvponly rules out {_listed(later)}."
+    return None
+
+
+def _conflicting_devices(parts: Parts) -> str | None:
+    if len(apis := parts.features & _DEVICES.keys()) > 1:
+        return f"a pipeline uses one device API. Choose one of {_listed(apis)}."
+    for api, refinements in _DEVICES.items():
+        if api not in apis and (idle := parts.features & refinements):
+            return f"{_listed(idle)} needs the feature {api.value}."
     return None
 
 

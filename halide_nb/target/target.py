@@ -210,6 +210,11 @@ class Target:
         """Whether a GPU API is enabled."""
         return self.features_any_of(GPU_FEATURES)
 
+    def device_api(self) -> DeviceAPI:
+        """The API that GPU loops run through, or `Host` if there is none."""
+        enabled = (api for api, feature in FEATURE_OF_DEVICE.items() if self.has_feature(feature))
+        return next(enabled, DeviceAPI.Host)
+
     def has_large_buffers(self) -> bool:
         """Whether a buffer may span 2 GiB or more."""
         return self.bits == 64 and self.has_feature(_F.LargeBuffers)

@@ -25,11 +25,38 @@ class HalideDimension(Struct):
     flags: I32
 
 
+HOST_DIRTY, DEVICE_DIRTY = 1, 2  # a buffer's flags
+
+OnBuffer = Callable[[Ptr, Ptr], I32]  # (user context, buffer)
+OnBufferWith = Callable[[Ptr, Ptr, Ptr], I32]  # and an interface or another buffer
+
+
+class DeviceInterface(Struct):
+    """halide_device_interface_t"""
+
+    device_malloc: OnBufferWith
+    device_free: OnBuffer
+    device_sync: OnBuffer
+    device_release: Callable[[Ptr, Ptr], None]
+    copy_to_host: OnBuffer
+    copy_to_device: OnBufferWith
+    device_and_host_malloc: OnBufferWith
+    device_and_host_free: OnBuffer
+    buffer_copy: Callable[[Ptr, Ptr, Ptr, Ptr], I32]
+    device_crop: OnBufferWith
+    device_slice: Callable[[Ptr, Ptr, I32, I32, Ptr], I32]
+    device_release_crop: OnBuffer
+    wrap_native: Callable[[Ptr, Ptr, I64, Ptr], I32]
+    detach_native: OnBuffer
+    compute_capability: Callable[[Ptr, Ptr, Ptr], I32]
+    impl: Ptr
+
+
 class HalideBuffer(Struct):
     """halide_buffer_t. `host` points to the element at the mins, or is null in a bounds query."""
 
     device: I64
-    device_interface: Ptr
+    device_interface: DeviceInterface
     host: Ptr
     flags: I64
     type: Annotated[HalideType, Inline()]

@@ -1,0 +1,63 @@
+"""The printers that turn a Launch into a kernel, one for each device API.
+
+A kernel has one parameter for each of `Launch.parameters()`, in that order.
+
+- A scalar has the type that it has in memory: a bool is a byte, an int32 has 32 bits, a handle
+  has 64, and a float16 or bfloat16 is its 16 bits.
+- A Buffer is device memory and an offset in bytes to index 0, which is aligned to the element and
+  no more. An index may be negative. Two Buffers may be the same memory.
+- Shared memory is one block whose size is given at launch.
+
+How the last two become parameters is between a printer and its driver (`runtime/native/driver.py`).
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from halide_nb.codegen.listing import Numbered
+from halide_nb.ir.expr import Var
+from halide_nb.ir.stmt import Launch, Stmt
+from halide_nb.target import DeviceAPI, Target
+
+
+class KernelCode(NamedTuple):
+    source: bytes  # a module with one kernel, for the driver to load
+    lines: Numbered  # the same, for people
+
+
+class Printer(Protocol):
+    def __call__(
+        self,
+        launch: Launch,
+        name: str,
+        numbers: Mapping[Stmt, int],
+        target: Target,
+        name_of: Callable[[Var], str],
+        /,
+    ) -> KernelCode:
+        """`name_of` suggests a variable's name, which may be any text and need not be unique."""
+
+
+# By name, so that a program for the CPU does not import them.
+_PRINTERS = {
+    DeviceAPI.CUDA: "halide_nb.codegen.ptx:print_kernel",
+    DeviceAPI.OpenCL: "halide_nb.codegen.c_family.opencl:print_kernel",
+}
+
+KERNEL = "kernel_main"
+"""The name of every kernel that is embedded in a nest."""
+
+
+def print_kernel(
+    launch: Launch,
+    numbers: Mapping[Stmt, int],
+    target: Target,
+    name: str = KERNEL,
+    name_of: Callable[[Var], str] = lambda _: "v",
+) -> KernelCode:
+    """By default it has none of the user's names, since all equal nests share its code."""
+    printer: Printer = pkgutil.resolve_name(_PRINTERS[target.device_api()])
+    return printer(launch, name, numbers, target, name_of)

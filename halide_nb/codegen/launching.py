@@ -1,0 +1,122 @@
+"""The host's side of device code: launches and transfers, as calls of the runtime."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+
+from halide_nb.algebra.simplify import cast
+from halide_nb.codegen import allocation, memory
+from halide_nb.codegen.builder import Value
+from halide_nb.codegen.effects import fill_struct
+from halide_nb.codegen.kernels import KERNEL, print_kernel
+from halide_nb.codegen.llvm_types import in_memory, type_name
+from halide_nb.codegen.values import Values
+from halide_nb.ir.expr import Buffer, Expr, Var
+from halide_nb.ir.stmt import Body, GridAxis, Launch, Stmt, Transfer, TransferKind, walk
+from halide_nb.ir.types import I64
+from halide_nb.target import Target
+
+Call = Callable[[str, Sequence[tuple[str, object]]], None]
+"""Calls a function of the runtime with the user context and these, and passes its failure on."""
+
+_HOST_DIRTY, _DEVICE_DIRTY = 1, 2
+_CHANGE_OF_FLAGS = {
+    TransferKind.SET_HOST_DIRTY: ("or", _HOST_DIRTY),
+    TransferKind.SET_DEVICE_DIRTY: ("or", _DEVICE_DIRTY),
+    TransferKind.DISCARD: ("and", ~(_HOST_DIRTY | _DEVICE_DIRTY)),
+}
+
+
+def interface_symbol(target: Target) -> str:
+    """The function that gives the halide_device_interface_t of the target's API."""
+    return f"halide_{target.device_api().name.lower()}_device_interface"
+
+
+def is_freed(descriptor: Buffer, body: Body) -> bool:
+    """Whether the body frees the descriptor's device memory."""
+    transfers = (stmt for stmt in walk(body) if isinstance(stmt, Transfer))
+    return any(t.kind is TransferKind.DEVICE_FREE and t.descriptor is descriptor for t in transfers)
+
+
+class DeviceCalls:
+    """Those of one function. The structs that it fills are in `runtime/native/driver.py`."""
+
+    def __init__(self, values: Values, call: Call) -> None:
+        self._values, self._builder, self._call = values, values.builder, call
+        # Holds each descriptor that the function made, while a failure must free its device memory.
+        self._owners: dict[Buffer, Value] = {}
+
+    def launch(self, stmt: Launch, numbers: Mapping[Stmt, int]) -> None:
+        values, module = self._values, self._values.module
+        source = print_kernel(stmt, numbers, module.target).source
+        digest = int.from_bytes(hashlib.sha256(source).digest()[:8], signed=True)
+        text = [f"i64 {digest}", f"i64 {len(source)}"]
+        text += [f"ptr {module.string(part, 'kernel_text')}" for part in (source, KERNEL)]
+        parameters, descriptors = stmt.parameters(), dict(stmt.memory)
+        fields = [field for var in parameters for field in self._argument(var, descriptors)]
+        shape = [
+            *self._extents(stmt.blocks),
+            *self._extents(stmt.threads),
+            self._word(stmt.shared_bytes),
+            f"i64 {len(parameters)}",
+            f"ptr {fill_struct(values, f'[{len(fields)} x i64]', fields)}",
+        ]
+        structs = (self._interface(), self._struct(text), self._struct(shape))
+        self._call("halide_nb_launch", [("ptr", struct) for struct in structs])
+
+    def transfer(self, stmt: Transfer) -> None:
+        descriptor = self._values.exact(stmt.descriptor)
+        match stmt.kind:
+            case TransferKind.COPY_TO_DEVICE:
+                self._call("halide_copy_to_device", [("ptr", descriptor), ("ptr", self._interface())])
+            case TransferKind.COPY_TO_HOST:
+                self._call("halide_copy_to_host", [("ptr", descriptor)])
+            case TransferKind.DEVICE_FREE:
+                if owner := self._owners.get(stmt.descriptor):
+                    self._builder.do(f"store volatile ptr null, ptr {owner}")
+                self._call("halide_device_free", [("ptr", descriptor)])
+            case _:
+                # The tasks of a parallel loop may share a descriptor.
+                operation, bits = _CHANGE_OF_FLAGS[stmt.kind]
+                flags = allocation.flags_of(self._values, descriptor)
+                self._builder.here(f"atomicrmw {operation} ptr {flags}, i64 {bits} monotonic")
+
+    def own(self, descriptor: Buffer) -> None:
+        """Have a failure free the device memory of a descriptor that has just been made."""
+        builder = self._builder
+        if descriptor not in self._owners:
+            self._owners[descriptor] = owner = builder.alloca("ptr")
+            builder.allocas.append(f"  store volatile ptr null, ptr {owner}")
+        builder.do(f"store volatile {self._values.typed(descriptor)}, ptr {self._owners[descriptor]}")
+
+    def free_all(self) -> None:
+        builder = self._builder
+        for owner in self._owners.values():
+            free = self._values.module.declare("halide_nb_abandon", "void", "ptr, ptr")
+            descriptor = builder.here(f"load volatile ptr, ptr {owner}")
+            builder.do(f"call void {free}(ptr %context, ptr {descriptor})")
+
+    def _interface(self) -> Value:
+        module = self._values.module
+        function = module.declare(interface_symbol(module.target), "ptr", "")
+        return self._builder.here(f"call ptr {function}()")
+
+    def _struct(self, fields: list[str]) -> Value:
+        layout = self._values.module.struct(", ".join(field.split()[0] for field in fields))
+        return fill_struct(self._values, layout, fields)
+
+    def _extents(self, axes: Sequence[GridAxis]) -> list[str]:
+        return [self._word(axis.extent) for axis in axes] + ["i64 1"] * (3 - len(axes))
+
+    def _word(self, count: Expr) -> str:
+        return f"i64 {self._values.held(cast(I64, count))}"
+
+    def _argument(self, var: Var, descriptors: Mapping[Buffer, Buffer]) -> list[str]:
+        """The runtime replaces a descriptor with its memory and offset."""
+        if isinstance(var, Buffer):
+            return [self._values.typed(descriptors[var]), "i64 0", "i64 0"]
+        assert var.type.lanes == 1
+        stored = in_memory(var.type)
+        value = f"{type_name(stored)} {memory.stored_form(self._values, var)}"
+        return [value, "i64 0", f"i64 {stored.bytes}"]
