@@ -14,7 +14,7 @@ from halide_nb.codegen import allocation, memory
 from halide_nb.codegen.builder import Builder, ScopeKind, Value
 from halide_nb.codegen.effects import fill_struct, message_call
 from halide_nb.codegen.fusion import Fusion
-from halide_nb.codegen.launching import DeviceCalls, is_freed
+from halide_nb.codegen.launching import DeviceCalls
 from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.values import Values
@@ -159,8 +159,7 @@ class _Function:
                 isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial
             )
             self._statement(stmt)
-            if isinstance(stmt, st.Pack) and is_freed(stmt.descriptor, body):
-                self._device.own(stmt.descriptor)
+            self._device.after(stmt, body)
 
     def _statement(self, stmt: st.Stmt) -> None:
         values, builder = self.values, self.builder

@@ -13,9 +13,19 @@ from halide_nb.codegen.kernels import KERNEL, print_kernel
 from halide_nb.codegen.llvm_types import in_memory, type_name
 from halide_nb.codegen.values import Values
 from halide_nb.ir.expr import Buffer, Expr, Var
-from halide_nb.ir.stmt import Body, GridAxis, Launch, Stmt, Transfer, TransferKind, walk
+from halide_nb.ir.stmt import (
+    Body,
+    GridAxis,
+    Launch,
+    Pack,
+    Stmt,
+    Transfer,
+    TransferKind,
+    free_vars,
+    walk,
+)
 from halide_nb.ir.types import I64
-from halide_nb.target import Target
+from halide_nb.target import DeviceAPI
 
 Call = Callable[[str, Sequence[tuple[str, object]]], None]
 """Calls a function of the runtime with the user context and these, and passes its failure on."""
@@ -28,15 +38,13 @@ _CHANGE_OF_FLAGS = {
 }
 
 
-def interface_symbol(target: Target) -> str:
-    """The function that gives the halide_device_interface_t of the target's API."""
-    return f"halide_{target.device_api().name.lower()}_device_interface"
+def interface_symbol(api: DeviceAPI) -> str:
+    """The function that gives the halide_device_interface_t of an API."""
+    return f"halide_{api.name.lower()}_device_interface"
 
 
-def is_freed(descriptor: Buffer, body: Body) -> bool:
-    """Whether the body frees the descriptor's device memory."""
-    transfers = (stmt for stmt in walk(body) if isinstance(stmt, Transfer))
-    return any(t.kind is TransferKind.DEVICE_FREE and t.descriptor is descriptor for t in transfers)
+def _is_transfer(stmt: Stmt, kind: TransferKind, descriptor: Buffer) -> bool:
+    return isinstance(stmt, Transfer) and stmt.kind is kind and stmt.descriptor is descriptor
 
 
 class DeviceCalls:
@@ -46,6 +54,7 @@ class DeviceCalls:
         self._values, self._builder, self._call = values, values.builder, call
         # Holds each descriptor that the function made, while a failure must free its device memory.
         self._owners: dict[Buffer, Value] = {}
+        self._after_discard: set[Stmt] = set()
 
     def launch(self, stmt: Launch, numbers: Mapping[Stmt, int]) -> None:
         values, module = self._values, self._values.module
@@ -69,7 +78,11 @@ class DeviceCalls:
         descriptor = self._values.exact(stmt.descriptor)
         match stmt.kind:
             case TransferKind.COPY_TO_DEVICE:
-                self._call("halide_copy_to_device", [("ptr", descriptor), ("ptr", self._interface())])
+                arguments = [("ptr", descriptor), ("ptr", self._interface())]
+                # The runtime fills memory that it allocates for a copy, whatever the flags say.
+                if stmt in self._after_discard or stmt.descriptor in self._owners:
+                    self._call("halide_device_malloc", arguments)
+                self._call("halide_copy_to_device", arguments)
             case TransferKind.COPY_TO_HOST:
                 self._call("halide_copy_to_host", [("ptr", descriptor)])
             case TransferKind.DEVICE_FREE:
@@ -82,13 +95,24 @@ class DeviceCalls:
                 flags = allocation.flags_of(self._values, descriptor)
                 self._builder.here(f"atomicrmw {operation} ptr {flags}, i64 {bits} monotonic")
 
-    def own(self, descriptor: Buffer) -> None:
-        """Have a failure free the device memory of a descriptor that has just been made."""
+    def after(self, stmt: Stmt, body: Body) -> None:
+        """Note what a statement of `body` means for those that follow it."""
+        if isinstance(stmt, Pack) and not stmt.exists:
+            if any(_is_transfer(s, TransferKind.DEVICE_FREE, stmt.descriptor) for s in walk(body)):
+                self._own(stmt.descriptor)
+        elif isinstance(stmt, Transfer) and stmt.kind is TransferKind.DISCARD:
+            later = body[body.index(stmt) + 1 :]
+            uses = (s for s in later if stmt.descriptor in free_vars((s,)))
+            self._after_discard.add(next(uses, stmt))
+
+    def _own(self, descriptor: Buffer) -> None:
         builder = self._builder
         if descriptor not in self._owners:
             self._owners[descriptor] = owner = builder.alloca("ptr")
             builder.allocas.append(f"  store volatile ptr null, ptr {owner}")
-        builder.do(f"store volatile {self._values.typed(descriptor)}, ptr {self._owners[descriptor]}")
+        builder.do(
+            f"store volatile {self._values.typed(descriptor)}, ptr {self._owners[descriptor]}"
+        )
 
     def free_all(self) -> None:
         builder = self._builder
@@ -99,7 +123,7 @@ class DeviceCalls:
 
     def _interface(self) -> Value:
         module = self._values.module
-        function = module.declare(interface_symbol(module.target), "ptr", "")
+        function = module.declare(interface_symbol(module.target.device_api()), "ptr", "")
         return self._builder.here(f"call ptr {function}()")
 
     def _struct(self, fields: list[str]) -> Value:

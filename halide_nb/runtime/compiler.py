@@ -62,17 +62,17 @@ class CompiledPipeline:
     def load(self, *, shares_code: bool) -> tuple[NativeFunction, list[int]]:
         """Link the code anew, and give the address of each unit. Equal ones may share theirs."""
         require_jit_support(self.target)
-        imports = dict(self._imports)
+        imports, api = dict(self._imports), self.target.device_api()
         libraries: dict[bytes | int, Library] = {}
         addresses = []
         with _lock, collection_paused():  # The first link may build the runtime.
             for index, nest in enumerate(self.units[1:]):
                 key = nest.code.object if shares_code else index
                 if key not in libraries:
-                    libraries[key] = link(nest.code.object, imports, [NEST])
+                    libraries[key] = link(nest.code.object, imports, [NEST], api)
                 addresses.append(libraries[key].address(NEST))
                 imports[nest_symbol(index)] = addresses[-1]
-            entry = link(self.units[0].code.object, imports, [ENTRY])
+            entry = link(self.units[0].code.object, imports, [ENTRY], api)
         function = NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
         return function, [function.entry_address, *addresses]
 

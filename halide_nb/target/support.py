@@ -67,7 +67,7 @@ def _unimplemented_features(parts: Parts) -> str | None:
         implemented |= {_F.SoftFloatABI}
     if parts.os is TargetOS.IOS:
         implemented |= {_F.Simulator}
-    if parts.arch is not TargetArch.WebAssembly:  # which cannot load a driver
+    if parts.bits == 64:
         if reason := _conflicting_devices(parts):
             return reason
         implemented = implemented.union(_DEVICES, *_DEVICES.values())

@@ -19,7 +19,7 @@ X86 = "x86-64-linux"
         ("canonical linux-64-x86-debug-sse41-avx2-no_debug", 0, f"{X86}-avx2", ""),
         ("canonicalize host-avx3", 2, "", "Did you mean 'avx"),
         ("validate riscv-64-linux-rvv", 0, "", ""),
-        ("validate host-metal", 0, "", "does not implement metal"),
+        ("validate host-tsan", 0, "", "does not implement tsan"),
         ("validate host-dbug", 1, "", "Did you mean 'debug'"),
         (f"equal {X86}-avx2 {X86}-fma-avx2", 0, "", ""),
         (f"equal {X86}-avx2 {X86}", 1, "", ""),

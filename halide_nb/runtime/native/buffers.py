@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from halide_nb.runtime.native.abi import DEVICE_DIRTY, HOST_DIRTY, DeviceInterface, HalideBuffer
-from halide_nb.runtime.native.dialect import I32, I64, Atomic64, Bool, Ptr, Struct, exchange, static, text
+from halide_nb.runtime.native.dialect import (
+    I32,
+    I64,
+    Atomic64,
+    Bool,
+    Ptr,
+    Struct,
+    exchange,
+    static,
+    text,
+)
 from halide_nb.runtime.native.libc import memcpy
 from halide_nb.runtime.native.messages import halide_error
 
@@ -116,7 +126,7 @@ def check_copy(
         return 0
     halide_error(
         context,
-        text("halide_buffer_copy needs buffers with memory, of one type, the second within the first."),
+        text("halide_buffer_copy needs memory of one type, the second region within the first."),
     )
     return COPY_FAILED
 

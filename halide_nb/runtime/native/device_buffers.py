@@ -186,7 +186,11 @@ def _alias(context: Ptr, source: HalideBuffer, sliced: I32, position: I32, to: H
     status = check_buffer(context, to)
     if status or not source.device:
         return status
-    if to.device or sliced >= source.dimensions or to.dimensions != source.dimensions - (sliced >= 0):
+    if (
+        to.device
+        or sliced >= source.dimensions
+        or to.dimensions != source.dimensions - (sliced >= 0)
+    ):
         halide_error(context, text("A crop has device memory already, or the wrong dimensions."))
         return CROP_FAILED
     offset = offset_of(source)
@@ -209,6 +213,8 @@ def detach(context: Ptr, address: Ptr) -> I32:
 def wrap_native(context: Ptr, address: Ptr, memory: I64, interface: Ptr) -> I32:
     buffer = HalideBuffer(address)
     if buffer.device or not memory or not refer(buffer, DeviceInterface(interface), memory, 0):
-        halide_error(context, text("Only a buffer without device memory can wrap some, and not null."))
+        halide_error(
+            context, text("Only a buffer without device memory can wrap some, and not null.")
+        )
         return WRAP_FAILED
     return 0

@@ -82,7 +82,10 @@ def open_session(
         fail(session, text("A device interface is null."))
         return NO_INTERFACE
     if interface.impl != OURS:
-        fail(session, text("A device interface is from Halide's runtime, and halide_nb needs its own."))
+        fail(
+            session,
+            text("A device interface is from Halide's runtime, and halide_nb needs its own."),
+        )
         return WRONG_INTERFACE
     session.device = interface
     name = driver_of(session).name

@@ -36,7 +36,17 @@ from halide_nb.runtime.native.device_sessions import (
     open_session,
     synchronize,
 )
-from halide_nb.runtime.native.dialect import I32, I64, Bool, Inline, Ptr, Struct, stack, static, text
+from halide_nb.runtime.native.dialect import (
+    I32,
+    I64,
+    Bool,
+    Inline,
+    Ptr,
+    Struct,
+    stack,
+    static,
+    text,
+)
 from halide_nb.runtime.native.driver import Describe, Device, Session
 from halide_nb.runtime.native.libc import Word, atoi, getenv
 from halide_nb.runtime.native.lifetime import Once, start_once

@@ -16,7 +16,17 @@ from collections.abc import Callable
 from typing import Annotated
 
 from halide_nb.runtime.native.abi import DeviceInterface
-from halide_nb.runtime.native.dialect import I32, I64, Atomic32, Bool, Inline, Long, Ptr, Struct, va_list
+from halide_nb.runtime.native.dialect import (
+    I32,
+    I64,
+    Atomic32,
+    Bool,
+    Inline,
+    Long,
+    Ptr,
+    Struct,
+    va_list,
+)
 from halide_nb.runtime.native.libc import Pointer, Word, malloc, memcpy, strlen
 from halide_nb.runtime.native.messages import deliver
 from halide_nb.runtime.native.waiting import Lock

@@ -125,19 +125,25 @@ def halide_nb_enter(prototype_bytes: Ptr, values: Word, count: I64) -> Ptr:
             outcome = Py_BuildValue(text("LL"), problem, i)
             break
     if not problem:
-        outcome = _run(prototype, argv)
+        outcome = _run(prototype, argv, arguments)
     for i in range(count):
         Py_DecRef(arguments[i].array)
     return outcome
 
 
-def _run(prototype: Prototype, argv: Word) -> Ptr:
+def _run(prototype: Prototype, argv: Word, arguments: Argument) -> Ptr:
     journal = stack(Journal)
     thread = this_thread()
     outer = thread.call  # A Python extern may itself call a pipeline.
     thread.call = journal
     python = PyEval_SaveThread()
     result = prototype.entry(journal, argv)
+    for i in range(prototype.count):
+        # An array has a copy on a device only during a call.
+        buffer = arguments[i].buffer
+        if buffer.device:
+            result = result if result else buffer.device_interface.copy_to_host(journal, buffer)
+            buffer.device_interface.device_free(journal, buffer)
     PyEval_RestoreThread(python)
     thread.call = outer
     if not (result or journal.error or journal.records or journal.has_overflowed):

@@ -4,6 +4,7 @@ Any thread may add to the journal, and Python reads it when the call is over. So
 inside a parallel loop. The journal is the user context of the call.
 """
 
+from collections.abc import Callable
 from typing import Annotated
 
 from halide_nb.runtime.native.abi import HalideTraceEvent, HalideType
@@ -16,6 +17,7 @@ from halide_nb.runtime.native.dialect import (
     Struct,
     compare_exchange,
     size_of,
+    stack,
     text,
 )
 from halide_nb.runtime.native.libc import dprintf, free, memcpy, memset, realloc, strdup, strlen
@@ -71,6 +73,27 @@ def halide_nb_current_journal() -> Journal:
     Handlers ask for it rather than trust their argument, which an extern function may leave null.
     """
     return Journal(this_thread().call)
+
+
+def halide_nb_call_reporting(
+    function: Callable[[Ptr, Ptr, Ptr, Ptr], None],
+    first: Ptr,
+    second: Ptr,
+    third: Ptr,
+    message: Ptr,
+    room: I64,
+) -> None:
+    """Call one of the runtime's functions, and copy any error that it reports to zeroed room."""
+    journal = stack(Journal)
+    thread = this_thread()
+    outer = thread.call
+    thread.call = journal
+    function(journal, first, second, third)
+    thread.call = outer
+    if journal.error:
+        memcpy(message, journal.error, min(strlen(journal.error), room - 1))
+    free(journal.error)
+    free(journal.records)
 
 
 def _record_trace(context: Ptr, event: HalideTraceEvent) -> I32:
