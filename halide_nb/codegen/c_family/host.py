@@ -51,7 +51,11 @@ class File:
         parameters = [printer.parameter(it, qualifier) for it in (CONTEXT, *procedure.parameters)]
         printer.body(procedure.body)
         link = (self.ids[cause], cause.origin) if cause else (None, None)
-        heading = [comment(about), "__attribute__((noinline))", *signature(f"int {name}", parameters)]
+        heading = [
+            comment(about),
+            "__attribute__((noinline))",
+            *signature(f"int {name}", parameters),
+        ]
         self.lines += [*(Line(text, *link) for text in heading), *printer.finish()]
         return name
 

@@ -23,7 +23,7 @@ from halide_nb.ir.expr import Apply, Buffer, Expr, Load, MaskedLoad, Var, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.printer import Shown
 from halide_nb.ir.traversal import keep, postorder, rewrite
-from halide_nb.ir.types import Type
+from halide_nb.ir.types import F32, Type
 from halide_nb.lowering.composites.term import unsigned
 
 _ATOMIC_OPS = ATOMIC_OPS | {Op.MIN: "min", Op.MAX: "max"}
@@ -64,6 +64,9 @@ class DeviceDialect(Dialect, Protocol):
 
     def parameter(self, var: Var, given: Type, name: str, fresh: Callable[[str], str]) -> Parameter:
         """The host passes a scalar as `given`."""
+
+    def divide_exactly(self) -> None:
+        """Says that some float32 quotient or square root must be correctly rounded."""
 
     def grid_index(self, is_block: bool, axis: int) -> str: ...
 
@@ -169,6 +172,10 @@ class _KernelRewriter(Rewriter):
         return super()._store(stmt)
 
     def _node(self, node: Expr) -> Expr:
+        if type(node) is Apply and node.type.with_lanes(1) is F32:
+            is_decisive = node.op in (Op.DIV, Op.SQRT) and not self._fusion.allows(node)
+            if is_decisive or node.op is Op.STRICT_DIV:
+                self._dialect.divide_exactly()
         return rewrite(super()._node(node), _wrap_vectors, self._wrapped, lambda it: it.args)
 
     def _may_fuse(self, node: Apply) -> bool:
@@ -191,10 +198,11 @@ class _KernelPrinter(StatementPrinter):
     def node(self, node: Expr) -> Shown:
         shown, type_ = super().node(node), node.type
         # C's choice between narrow integers is an int, which would pick the wrong overload.
-        is_choice = is_apply(node, Op.SELECT) or getattr(node, "name", "") == "element_if"
+        is_choice = (
+            node.name == "element_if" if type(node) is Builtin else is_apply(node, Op.SELECT)
+        )
         is_narrow = type_.is_integer and type_.lanes == 1 and 1 < type_.bits < 32
-        is_promoted = is_choice and is_narrow and isinstance(node, Apply | Builtin)
-        return self.dialect.cast(type_, type_, shown) if is_promoted else shown
+        return self.dialect.cast(type_, type_, shown) if is_choice and is_narrow else shown
 
     def statement(self, stmt: st.Stmt) -> None:
         match stmt:

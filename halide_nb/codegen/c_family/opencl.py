@@ -64,11 +64,16 @@ bool $name(volatile $space $T *at, $T old, $T value) {
 _EXTENSIONS = {
     "cl_khr_fp64": "float64",
     "cl_khr_int64_base_atomics": "atomic updates of 64 bits",
-    "cl_khr_int64_extended_atomics": "atomic min, max, and or or of 64 bits",
+    "cl_khr_int64_extended_atomics": "atomic minima, maxima or bitwise updates of 64 bits",
 }
-_EXACT = """\
-// Some floats here must come out exactly: they are strict, or a coordinate rests on them.
+_NO_FUSION = """\
+// Some products here must be rounded: they are strict, or a coordinate rests on them.
 #pragma OPENCL FP_CONTRACT OFF"""
+# The driver defines it.
+_EXACT_DIVISION = """\
+#ifdef INEXACT_DIVISION
+#error "This kernel needs correctly rounded division and square roots, which the device lacks."
+#endif"""
 
 _TYPES = [
     f"{name}{lanes}"
@@ -113,7 +118,7 @@ class OpenCL:
         self.uses: dict[Expr, Use] = {}
         self._helpers: dict[str, str] = {}
         self._extensions: set[str] = set()
-        self._is_exact = False
+        self._rules: set[str] = set()
 
     def type_name(self, type_: Type) -> str:
         if type_.is_bool:
@@ -168,7 +173,7 @@ class OpenCL:
             case "select":
                 return f"select({', '.join(reversed(args))})"
             case "rounded":
-                self._is_exact = True
+                self._rules.add(_NO_FUSION)
                 return f"({listed})"
         if name in _BUILT_IN and not (name in _HELPERS and type_.is_float):
             return f"{_BUILT_IN[name]}({listed})"
@@ -241,6 +246,9 @@ class OpenCL:
         prologue = f"const {self.type_name(var.type)} {name} = {argument};"
         return Parameter((f"{self.type_name(given)} {argument}",), prologue)
 
+    def divide_exactly(self) -> None:
+        self._rules.add(_EXACT_DIVISION)
+
     def grid_index(self, is_block: bool, axis: int) -> str:
         return f"get_{'group' if is_block else 'local'}_id({axis})"
 
@@ -265,7 +273,7 @@ class OpenCL:
             for name, what in _EXTENSIONS.items()
             if name in self._extensions
         ]
-        sections = [*extensions, *[_EXACT] * self._is_exact, *self._helpers.values()]
+        sections = [*extensions, *sorted(self._rules), *self._helpers.values()]
         return [line for section in sections for line in (*section.split("\n"), "")]
 
     def heading(self, launch: st.Launch, name: str, parameters: Sequence[str]) -> list[str]:
