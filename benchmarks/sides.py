@@ -37,6 +37,8 @@ class Setting:
     def environment(self, cache):
         return os.environ | {
             "HALIDE_NB_CACHE_DIR": str(cache),
+            "POCL_CACHE_DIR": str(cache),
+            "CUDA_CACHE_PATH": str(cache),
             "HL_JIT_TARGET": self.target,
             "HL_NUM_THREADS": str(self.threads or len(os.sched_getaffinity(0))),
             "OPENBLAS_NUM_THREADS": "1",

@@ -223,7 +223,7 @@ class OpenCL:
         return f"atom_{operation}"
 
     def shuffle(self, node: Shuffle, args: Sequence[Shown]) -> str:
-        return f"{wrapped(*args, ATOM)}.s{''.join(f'{lane:x}' for lane in node.lanes)}"
+        return f"{wrapped(args[0], ATOM)}.s{''.join(f'{lane:x}' for lane in node.lanes)}"
 
     def extern(self, node: ExternCall, args: Sequence[str]) -> str:
         name = node.name.removesuffix("f") if node.type.bits == 32 else node.name

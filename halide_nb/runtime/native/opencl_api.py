@@ -1,3 +1,4 @@
+# ruff: noqa: N815
 """The part of OpenCL 1.2 that the driver calls, found in the system's ICD loader on first use."""
 
 import inspect

@@ -111,8 +111,8 @@ def _stacked(name, values, lanes):
     return f.vectorize(x, lanes) if lanes > 1 else f
 
 
-def add_operators(batch, lanes):
-    """Returns a function that checks the results. `lanes` gives the width for each result type."""
+def operator_funcs(lanes):
+    """Funcs, arrays for them, and a check of those. `lanes` gives each result type's width."""
     x, by_type, rows, funcs = hl.Var("x"), {}, [], []
     for name in TYPES:
         with np.errstate(over="ignore"):
@@ -129,11 +129,9 @@ def add_operators(batch, lanes):
     regions = {it: [(0, COUNT), (0, n)] for it, n in zip(algorithm.outputs, rows, strict=True)}
     results = evaluate(algorithm, {}, {}, regions)
     expected = [np.ma.getdata(results[array][0].array).T for array in algorithm.outputs]
-    call = batch.add(hl.Pipeline(funcs), *(np.zeros(it.shape, it.dtype) for it in expected))
 
-    def check():
-        assert (call.status, call.messages) == (0, "")
-        for (name, values), got, want in zip(by_type.items(), call.arrays, expected, strict=True):
+    def check(arrays):
+        for (name, values), got, want in zip(by_type.items(), arrays, expected, strict=True):
             for value, own, right in zip(values, got, want, strict=True):
                 if name.startswith("near"):
                     assert_allclose(own, right, 1e-4, 1e-4, err_msg=str(value))
@@ -143,5 +141,17 @@ def add_operators(batch, lanes):
                     )
                 else:
                     assert_array_equal(own, right, str(value))
+
+    return funcs, [np.zeros(it.shape, it.dtype) for it in expected], check
+
+
+def add_operators(batch, lanes):
+    """Returns a function that checks the results."""
+    funcs, arrays, check_arrays = operator_funcs(lanes)
+    call = batch.add(hl.Pipeline(funcs), *arrays)
+
+    def check():
+        assert (call.status, call.messages) == (0, "")
+        check_arrays(call.arrays)
 
     return check
