@@ -3,7 +3,8 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def _empty_compile_cache(tmp_path_factory):
-    """Tests neither read nor fill the user's cache."""
+    """Tests neither read nor fill the user's caches."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HALIDE_NB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
         yield

@@ -10,7 +10,7 @@ from halide_nb.target import DeviceAPI
 
 DRIVERS = {
     DeviceAPI.CUDA: ("cuda",),
-    DeviceAPI.OpenCL: ("opencl",),
+    DeviceAPI.OpenCL: ("opencl", "opencl_context"),
 }
 """The files in `native/` that export each API's functions."""
 
