@@ -137,7 +137,7 @@ class Builder:
         self.scopes.append(scope := Scope(kind, writes))
         location, homes, depth = self.location, self._homes, self.depth
         leaves = [
-            kind is ScopeKind.LOOP or (kind is ScopeKind.BRANCH and home < depth - 1)
+            kind is ScopeKind.LOOP or (kind is ScopeKind.BRANCH and self._leaves_branch(home))
             for home in homes
         ]
         self._homes = [
@@ -147,6 +147,10 @@ class Builder:
         self.location, self._homes = location, homes
         for table, key in self.scopes.pop().entries:
             table.pop(key, None)
+
+    def _leaves_branch(self, home: int) -> bool:
+        """Whether what could go to that depth is hoisted out of the innermost scope, a branch."""
+        return home < self.depth - 1
 
     def include(self, lines: list[str]) -> None:
         self.scopes[-1].lines += lines

@@ -6,12 +6,11 @@ variables through a closure.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 
-from halide_nb.algebra.simplify import le
 from halide_nb.codegen import allocation, memory
-from halide_nb.codegen.builder import Builder, ScopeKind, Value
+from halide_nb.codegen.builder import Builder, Value
+from halide_nb.codegen.control import ControlFlow
 from halide_nb.codegen.effects import fill_struct, message_call
 from halide_nb.codegen.fusion import Fusion
 from halide_nb.codegen.launching import DeviceCalls
@@ -19,7 +18,7 @@ from halide_nb.codegen.llvm_types import held_name, in_memory, type_name
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.values import Values
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import HAS_EFFECTS, TRUE, Buffer, Var
+from halide_nb.ir.expr import Buffer, Var
 from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.types import I32, I64, U8
 
@@ -68,20 +67,7 @@ def emit_entry(
     function.finish(["ptr %argv"])
 
 
-def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
-    """None if the statements call out or may stop early, so that no load can move past them."""
-    buffers = set()
-    for stmt in (stmt for body in bodies for stmt in st.walk(body)):
-        if isinstance(stmt, st.Assert | st.Exclusive | st.Launch | st.Transfer) or any(
-            e.traits & HAS_EFFECTS for e in stmt.exprs()
-        ):
-            return None
-        if isinstance(stmt, st.Store | st.Allocate):
-            buffers.add(stmt.buffer)
-    return frozenset(buffers)
-
-
-class _Function:
+class _Function(ControlFlow):
     def __init__(
         self,
         module: Module,
@@ -91,13 +77,10 @@ class _Function:
         nest_symbols: Callable[[int], str] = nest_symbol,
     ) -> None:
         self._fusion = fusion
-        self.module, self._lines, self._nest_symbols = module, lines, nest_symbols
-        self.builder = builder = Builder(name)
-        self.values = Values(module, builder, self._fail_unless, fusion)
+        self._nest_symbols, builder = nest_symbols, Builder(name)
+        super().__init__(Values(module, builder, self._fail_unless, fusion), lines)
         self._allocations = allocation.Allocations(self.values)
         self._device = DeviceCalls(self.values, self._call)
-        self._subprogram = module.subprogram(name)
-        self._nowhere = builder.location = module.location(self._subprogram, 0)
         self._status = builder.alloca("i32")
         self._has_streamed = self._has_work = self._starts_tasks = False
         self._unlocks: tuple[str, ...] = ()
@@ -153,8 +136,7 @@ class _Function:
 
     def body(self, body: st.Body) -> None:
         for stmt in body:
-            self.builder.location = self.module.location(self._subprogram, self._lines[stmt])
-            self.values.start_statement()
+            self._start(stmt)
             self._has_work |= isinstance(stmt, st.Store) or (
                 isinstance(stmt, st.For) and stmt.kind is LoopKind.Serial
             )
@@ -169,12 +151,6 @@ class _Function:
                 memory.store(values, stmt)
             case st.For(kind=LoopKind.Parallel):
                 self._parallel(stmt)
-            case st.For():
-                self._serial(stmt)
-            case st.If():
-                self._branch(stmt)
-            case st.Let():
-                values.define(stmt.var, values.held(stmt.value))
             case st.Evaluate():
                 values.exact(stmt.value)
             case st.Assert():
@@ -210,95 +186,7 @@ class _Function:
                 builder.do("ret i32 0")
                 builder.label(builder.fresh("unreachable"))
             case _:
-                assert isinstance(stmt, st.Produce)
-                self.body(stmt.body)
-
-    def _branch(self, stmt: st.If) -> None:
-        builder, condition = self.builder, self.values.exact(stmt.condition)
-        after, arms = builder.fresh("after"), []
-        for body in stmt.bodies():
-            with builder.scope(ScopeKind.BRANCH) as lines:
-                self.body(body)
-                builder.do(f"br label %{after}")
-            arms.append((builder.fresh("arm"), lines))
-        builder.do(f"br i1 {condition}, label %{arms[0][0]}, label %{arms[1][0]}")
-        for name, lines in arms:
-            builder.label(name)
-            builder.include(lines)
-        builder.label(after)
-
-    @contextmanager
-    def _if_it_runs(self, loop: st.For) -> Iterator[tuple[Value, Value]]:
-        """Gives the loop's first and last values."""
-        first, last = self.values.held(loop.min), self.values.held(loop.max)
-        if le(loop.min, loop.max) is TRUE:
-            yield first, last
-            return
-        with self.builder.when(self.values.math(I64).binary("icmp sle", first, last)):
-            yield first, last
-
-    def _serial(self, loop: st.For) -> None:
-        writes = _written(loop.bodies())
-        self.builder.overwrite(writes)
-        with self._if_it_runs(loop) as (first, last):
-            if loop.steady:
-                self._partitioned(loop, first, last, writes)
-            else:
-                self._repeat(loop.var, first, last, loop.body, writes)
-        self.builder.overwrite(writes)
-
-    def _repeat(
-        self, var: Var, first: Value, last: Value, body: st.Body, writes: frozenset[Buffer] | None
-    ) -> None:
-        """A loop that runs at least once."""
-        builder = self.builder
-        before, head, latch, after = map(builder.fresh, ("before", "loop", "latch", "after"))
-        end = self.values.math(I64).binary("add", last, 1)
-        with builder.scope(ScopeKind.LOOP, writes) as lines:
-            self.values.define(var, Value(f"%{head}.at"))
-            self.body(body)
-        builder.jump_into(before)
-        builder.jump_into(head)
-        builder.do(f"%{head}.at = phi i64 [{first}, %{before}], [%{head}.next, %{latch}]")
-        builder.include(lines)
-        builder.jump_into(latch)
-        builder.do(f"%{head}.next = add nsw i64 %{head}.at, 1")
-        is_last = builder.here(f"icmp eq i64 %{head}.next, {end}")
-        builder.do(f"br i1 {is_last}, label %{after}, label %{head}")
-        builder.label(after)
-
-    def _partitioned(
-        self, loop: st.For, first: Value, last: Value, writes: frozenset[Buffer] | None
-    ) -> None:
-        """A loop over the general body, which runs the whole steady state when it gets there."""
-        assert loop.steady is not None
-        builder, values, math = self.builder, self.values, self.values.math(I64)
-        low, high = values.held(loop.steady.min), values.held(loop.steady.max)
-        start = math.select(math.binary("icmp sle", low, high), low, math.binary("add", last, 1))
-        names = ("before", "edges", "steady", "general", "latch", "after")
-        before, head, steady, general, latch, after = map(builder.fresh, names)
-        with builder.scope(ScopeKind.BRANCH) as steady_lines:
-            self._repeat(loop.var, low, high, loop.steady.body, writes)
-        builder.overwrite(writes)
-        with builder.scope(ScopeKind.COLD) as general_lines:
-            values.define(loop.var, Value(f"%{head}.at"))
-            self.body(loop.body)
-        builder.jump_into(before)
-        builder.jump_into(head)
-        builder.do(f"%{head}.at = phi i64 [{first}, %{before}], [%{head}.next, %{latch}]")
-        has_arrived = builder.here(f"icmp eq i64 %{head}.at, {start}")
-        builder.do(f"br i1 {has_arrived}, label %{steady}, label %{general}")
-        for name, lines in ((steady, steady_lines), (general, general_lines)):
-            builder.label(name)
-            builder.include(lines)
-            builder.jump_into(f"{name}.end")
-            builder.do(f"br label %{latch}")
-        builder.label(latch)
-        done = builder.here(f"phi i64 [{high}, %{steady}.end], [%{head}.at, %{general}.end]")
-        builder.do(f"%{head}.next = add nsw i64 {done}, 1")
-        is_last = builder.here(f"icmp eq i64 {done}, {last}")
-        builder.do(f"br i1 {is_last}, label %{after}, label %{head}")
-        builder.label(after)
+                super()._statement(stmt)
 
     def _closure(self, captured: list[Var]) -> tuple[str, Value]:
         layout = self.module.struct(", ".join(held_name(var.type) for var in captured))

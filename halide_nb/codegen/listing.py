@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 # LLVM spells these differently for ELF, Mach-O, COFF and WebAssembly, and for each architecture.
-_LOCATION = re.compile(r"\.loc\s+\d+\s+(\d+)")
+LOCATION = re.compile(r"\.loc\s+\d+\s+(\d+)")
 _SECTION = re.compile(r"\.(?:section\s+\"?)?(\S*)")
 _SECTION_DIRECTIVES = (".section", ".text", ".data", ".bss")
 _CODE_SECTIONS = ("text", ".text", "__TEXT,__text")
@@ -52,7 +52,7 @@ def assembly_lines(assembly: str, prefix: str) -> Numbered:
             if " = " not in text:
                 mnemonic, _, rest = _with_prefix(text, prefix).partition("\t")
                 section.append((f"  {mnemonic.rstrip():<11} {rest}".rstrip(), statement))
-        elif location := _LOCATION.match(text):
+        elif location := LOCATION.match(text):
             # Spills and merged code have line 0, and go with what came before.
             statement = int(location[1]) or statement
         elif _DATA.match(text):

@@ -7,6 +7,7 @@ explorer shows is exactly the code that runs.
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
@@ -33,6 +34,8 @@ llvm.set_option("halide_nb", "--experimental-debug-variable-locations=false")
 # With a function of more lines, a module skips the passes whose time grows with their square.
 _LONGEST_TUNED = 3000
 _LINE_DIRECTIVE = re.compile(r"\t\.loc\t.*\n")  # the listings read these from the text
+
+_switching = threading.RLock()
 
 
 class Effort(Enum):
@@ -63,6 +66,15 @@ def compile_module(llvm_text: str, target: Target, effort: Effort) -> MachineCod
 def emit_assembly(llvm_text: str, target: Target, effort: Effort) -> str:
     with optimised(llvm_text, target, effort) as (machine, module):
         return str(machine.emit_assembly(module))
+
+
+def emit_device_assembly(llvm_text: str, device: Machine) -> str:
+    """For a module that starts with `header_of(device)`."""
+    machine = _target_machine(device, True)
+    with llvm.create_context() as context, _parse(llvm_text, context) as module:
+        _optimise(module, machine, False)
+        with _switched({}):
+            return str(machine.emit_assembly(module))
 
 
 @contextmanager
@@ -105,13 +117,14 @@ def _switches(target: Target, effort: Effort, is_long: bool) -> dict[str, bool]:
 @contextmanager
 def _switched(switches: dict[str, bool]) -> Iterator[None]:
     """These options are LLVM's global ones, so they are put back for its other users."""
-    for name, value in switches.items():
-        llvm.set_option("halide_nb", f"--{name}={value:d}")
-    try:
-        yield
-    finally:
+    with _switching:
         for name, value in switches.items():
-            llvm.set_option("halide_nb", f"--{name}={not value:d}")
+            llvm.set_option("halide_nb", f"--{name}={value:d}")
+        try:
+            yield
+        finally:
+            for name, value in switches.items():
+                llvm.set_option("halide_nb", f"--{name}={not value:d}")
 
 
 def assemble(assembly: str, target: Target) -> bytes:
@@ -126,7 +139,7 @@ def assemble(assembly: str, target: Target) -> bytes:
 
 def module_header(target: Target) -> str:
     """The lines that give a module its data layout and triple."""
-    return _header(describe(target))
+    return header_of(describe(target))
 
 
 def machine_identity(target: Target) -> str:
@@ -178,6 +191,6 @@ def _target_machine(machine: Machine, optimises: bool) -> llvm.TargetMachine:
 
 
 @cache
-def _header(machine: Machine) -> str:
+def header_of(machine: Machine) -> str:
     layout = _target_machine(machine, False).target_data
     return f'target datalayout = "{layout}"\ntarget triple = "{machine.triple}"\n'

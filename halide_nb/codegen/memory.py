@@ -25,7 +25,7 @@ ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
 _LINE_BYTES = 64
 
 
-def _is_pairs(index: Expr) -> bool:
+def is_pairs(index: Expr) -> bool:
     return type(index) is Apply and index.op is Op.PAIRS
 
 
@@ -33,7 +33,7 @@ def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
     """An index as a scalar, plus a vector of offsets unless it is a scalar or dense."""
     if index.type.lanes == 1:
         return index, None
-    if _is_pairs(index):
+    if is_pairs(index):
         base, offsets = index_parts(index.args[0])
         return base, offsets or vectors.ramp(ex.const(base.type, 0), 1, index.args[0].type.lanes)
     if ramp := vectors.as_ramp(index):
@@ -113,7 +113,7 @@ def _lane_addresses(values: Values, buffer: Buffer, index: Expr) -> list[Value]:
     lanes = range(offsets.type.lanes)
     if ramp := vectors.as_ramp(offsets):
         return [address(values, buffer, add(base, mul(ramp[1], lane))) for lane in lanes]
-    unit, size = values.unit, buffer.element.bytes * (1 + _is_pairs(index))
+    unit, size = values.unit, buffer.element.bytes * (1 + is_pairs(index))
     # In code that seldom runs, one instruction is at least quicker to compile.
     if size >= 4 and unit.has_gathers and (unit.gathers_quickly or values.builder.is_cold):
         return []
@@ -137,7 +137,7 @@ def load(values: Values, node: Load | MaskedLoad) -> Value:
 def _load_bytes(values: Values, node: Load | MaskedLoad) -> Value:
     builder, buffer, type_ = values.builder, node.buffer, in_memory(node.type)
     unit = type_
-    if _is_pairs(node.args[0]):
+    if is_pairs(node.args[0]):
         unit = make_type(TypeCode.UINT, type_.bits * 2, type_.lanes // 2)
     if type(node) is Load and (places := _lane_addresses(values, buffer, *node.args)):
         scalar = type_name(unit.with_lanes(1))
@@ -185,7 +185,7 @@ def store(values: Values, stmt: Store) -> None:
     values.streamed = stmt.streamed
     pointer, is_scattered = _locate(values, stmt.buffer, *stmt.coordinates)
     if stmt.mode is StoreMode.ATOMIC:
-        _update_atomically(values, stmt, pointer)
+        update_atomically(values, stmt, pointer)
     elif not stmt.mask and (places := _lane_addresses(values, stmt.buffer, *stmt.coordinates)):
         vector, scalar = stored_form(values, stmt.value), type_name(type_.with_lanes(1))
         for lane, place in enumerate(places):
@@ -220,7 +220,9 @@ def _stream(values: Values, instruction: str, pointer: Value, type_: Type) -> No
         builder.do(f"{instruction}, align {type_.bytes}")
 
 
-def _update_atomically(values: Values, stmt: Store, pointer: Value) -> None:
+def update_atomically(values: Values, stmt: Store, pointer: Value, scope: str = "") -> None:
+    """`scope` is LLVM's for the threads that may collide, unless they are all the machine's."""
+    order = f'syncscope("{scope}") monotonic' if scope else "monotonic"
     builder, type_ = values.builder, stmt.value.type
     bits = in_memory(type_).with_code(TypeCode.UINT)
     name, alignment = type_name(bits), f"align {bits.bytes}"
@@ -228,20 +230,18 @@ def _update_atomically(values: Values, stmt: Store, pointer: Value) -> None:
     if update and type_.is_integer and not type_.is_bool and update[0] in ATOMIC_OPS:
         operand = values.typed(update[1])
         builder.here(
-            f"atomicrmw {ATOMIC_OPS[update[0]]} ptr {pointer}, {operand} monotonic, {alignment}"
+            f"atomicrmw {ATOMIC_OPS[update[0]]} ptr {pointer}, {operand} {order}, {alignment}"
         )
         return
     retry, done = builder.fresh("retry"), builder.fresh("done")
     with builder.scope(ScopeKind.LOOP, frozenset((stmt.buffer,))) as lines:
-        old = builder.here(f"load atomic {name}, ptr {pointer} monotonic, {alignment}")
+        old = builder.here(f"load atomic {name}, ptr {pointer} {order}, {alignment}")
         seen = values.math(bits).convert("trunc" if type_.is_bool else "bitcast", old, type_)
         values.assume(ex.load(stmt.buffer, stmt.coordinates), seen)
         new = values.math(in_memory(type_)).convert(
             "bitcast", stored_form(values, stmt.value), bits
         )
-        swap = builder.here(
-            f"cmpxchg ptr {pointer}, {name} {old}, {name} {new} monotonic monotonic"
-        )
+        swap = builder.here(f"cmpxchg ptr {pointer}, {name} {old}, {name} {new} {order} monotonic")
         succeeded = builder.here(f"extractvalue {{{name}, i1}} {swap}, 1")
         builder.do(f"br i1 {succeeded}, label %{done}, label %{retry}")
     builder.jump_into(retry)

@@ -57,10 +57,13 @@ class Module:
         """What follows an instruction."""
         return ""
 
+    def _header(self) -> str:
+        return module_header(self.target)
+
     def __str__(self) -> str:
         return "\n".join(
             (
-                module_header(self.target),
+                self._header(),
                 *(f"{name} = type {{{fields}}}" for fields, name in self._structs.items()),
                 *self.functions,
                 *self._globals.values(),

@@ -6,7 +6,7 @@ addresses need no extensions inside loops, and the checks on bounds cannot thems
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 
 from halide_nb.algebra.linear import split
 from halide_nb.codegen import effects, laziness, memory, selection
@@ -50,6 +50,8 @@ def is_wide(node: Expr) -> bool:
 
 
 class Values:
+    coordinate = I64  # the type that holds a scalar int32
+
     def __init__(
         self, module: Module, builder: Builder, fail: effects.Fail, fusion: Fusion
     ) -> None:
@@ -68,6 +70,9 @@ class Values:
             self._arithmetic[type_] = Arithmetic(self.builder, type_, self.unit)
         return self._arithmetic[type_]
 
+    def _is_wide(self, node: Expr) -> bool:
+        return self.coordinate is I64 and is_wide(node)
+
     def define(self, var: Var, value: Value) -> None:
         if var in self._variables:  # an earlier copy of an unrolled body defined it too
             self._lasting.clear()
@@ -84,14 +89,14 @@ class Values:
     def exact(self, node: Expr) -> Value:
         """In the LLVM type of the node's type."""
         value = self._natural(node)
-        if is_wide(node) and type(node) is not Const:
+        if self._is_wide(node) and type(node) is not Const:
             return self.builder.pure(f"trunc i64 {value.name} to i32", value)
         return value
 
     def held(self, node: Expr) -> Value:
         """In the type that a variable has: like `exact`, but a scalar int32 comes in 64 bits."""
         value = self._natural(node)
-        if node.type is I32 and not is_wide(node):
+        if node.type is I32 and self.coordinate is I64 and not is_wide(node):
             return self.builder.pure(f"sext i32 {value.name} to i64", value)
         return value
 
@@ -132,18 +137,18 @@ class Values:
         may_branch = len(order) > 10 and self._open_arms < laziness.MOST_NESTED
         if not (may_branch and any(map(laziness.is_select, order))):
             return set(), set()
-        root, loop = order[-1], self.builder.loop_depth
-        if root.traits & HAS_EFFECTS or not loop or self.builder.is_cold:
+        root = order[-1]
+        if root.traits & HAS_EFFECTS or self.builder.is_cold or not (moving := self._moving(root)):
             return set(), set()
-        moving = {
-            var
-            for var in root.free
-            if var in self._variables and self._variables[var].depth >= loop
-        }
         return laziness.costly_arms(order, memory.operands, moving)
 
+    def _moving(self, node: Expr) -> Set[Var]:
+        """Those of its variables that keep it from being computed seldom."""
+        loop, known = self.builder.loop_depth, self._variables
+        return {var for var in node.free if var in known and known[var].depth >= loop > 0}
+
     def _select_lazily(self, node: Expr, arms: set[laziness.Arm]) -> Value:
-        type_, get = (I64, self.held) if is_wide(node) else (node.type, self.exact)
+        type_, get = (I64, self.held) if self._is_wide(node) else (node.type, self.exact)
         condition = node.args[0]
 
         def arm(position: int, is_taken: Expr) -> Value:
@@ -173,7 +178,7 @@ class Values:
             case Load() | MaskedLoad():
                 return memory.load(self, node)
             case Linear():
-                wide = is_wide(node)
+                wide = self._is_wide(node)
                 terms, constant = split(node)
                 get = self.held if wide else self.exact
                 parts = [(get(atom), scale) for atom, scale in terms.items()]
@@ -206,9 +211,9 @@ class Values:
             return selection.emit(self, node)
         if op in effects.OPS:
             return effects.emit(self, node)
-        if op is Op.CAST and node.type is I64 and is_wide(last):
+        if op is Op.CAST and node.type is I64 and self._is_wide(last):
             return self.held(last)
-        if is_wide(node) or (op in COMPARISONS and all(map(is_wide, node.args))):
+        if self._is_wide(node) or (op in COMPARISONS and all(map(self._is_wide, node.args))):
             return self.math(I64).apply(node, [self.held(arg) for arg in node.args], self._fusion)
         operand_type = last.type if op is Op.SELECT else node.args[0].type
         return self.math(operand_type).apply(

@@ -42,7 +42,7 @@ def test_each_function_is_accurate_and_has_the_special_cases_of_c(dtype):
     arrays, x, f = list(operands(dtype)), hl.Var("x"), hl.Func("f")
     args = tuple(node_of(hl.Buffer(array)[x]) for array in arrays)
     names = [name for name, type_ in libm.FUNCTIONS if type_ is args[0].type]
-    counts = [2 if name.startswith(("pow", "atan2")) else 1 for name in names]
+    counts = list(map(libm.operand_count, names))
     f[x] = tuple(wrap(libm.definition(it, args[:n])) for it, n in zip(names, counts, strict=True))
     errors = {}
     for name, count, result in zip(names, counts, f.realize([len(arrays[0])]), strict=True):

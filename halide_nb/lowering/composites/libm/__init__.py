@@ -39,6 +39,10 @@ FUNCTIONS = {
 """By C's name and the type of the operands."""
 
 
+def operand_count(name: str) -> int:
+    return 2 if name.startswith(("pow", "atan2")) else 1
+
+
 def definition(name: str, args: tuple[Expr, ...]) -> Expr:
     """One of `FUNCTIONS` on scalars, in primitives."""
     return FUNCTIONS[name, args[0].type](*map(Term, args)).expr
