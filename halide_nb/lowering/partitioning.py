@@ -15,6 +15,7 @@ and in every thread of a GPU block.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.facts import Facts
@@ -26,6 +27,8 @@ from halide_nb.ir.expr import FALSE, HAS_LIKELY, TRUE, ZERO, Apply, Const, Expr,
 from halide_nb.ir.kinds import LoopKind, Partition
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import rewrite
+from halide_nb.ir.types import I32
+from halide_nb.lowering.devices.grid import has_gpu_loops, is_thread_loop, may_need_barriers
 from halide_nb.lowering.guards import has_productions, without_likely
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
@@ -42,7 +45,8 @@ def _visit(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Body:
     result = []
     for stmt in body:
         if not isinstance(stmt, st.For):
-            result.append(stmt.map(st.unchanged, lambda inner: _visit(inner, lanes, absorbs)))
+            visit = _visit_kernel if isinstance(stmt, st.Kernel) else _visit
+            result.append(stmt.map(st.unchanged, partial(visit, lanes=lanes, absorbs=absorbs)))
         elif stmt.kind in _IN_LANES:
             inner = _visit(stmt.body, lanes | {stmt.var: Span(stmt.min, stmt.max)}, absorbs)
             result.append(replace(stmt, body=inner))
@@ -50,6 +54,29 @@ def _visit(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Body:
             result.append(replace(stmt, body=_visit(stmt.body, lanes, absorbs)))
         else:
             result.append(_partition(stmt, lanes, absorbs))
+    return tuple(result)
+
+
+def _visit_kernel(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Body:
+    """Each nest of thread loops chooses for the whole block, so that no barrier is copied."""
+    result: list[st.Stmt] = []
+    for stmt in body:
+        if not has_gpu_loops(stmt):
+            result += _visit((stmt,), lanes, absorbs)
+        elif is_thread_loop(stmt) and not may_need_barriers(stmt):
+            assert isinstance(stmt, st.For)
+            once = replace(stmt, var=Var("once", I32, (0, 0)), min=ZERO, max=ZERO, body=(stmt,))
+            if stmt.partition is Partition.Never:
+                result += _visit((stmt,), lanes, absorbs)
+            else:
+                result += _partition(replace(once, kind=LoopKind.Parallel), lanes, absorbs).body
+        else:
+            inside = lanes
+            if isinstance(stmt, st.For) and stmt.kind in _IN_LANES:
+                inside = lanes | {stmt.var: Span(stmt.min, stmt.max)}
+            result.append(
+                stmt.map(st.unchanged, partial(_visit_kernel, lanes=inside, absorbs=absorbs))
+            )
     return tuple(result)
 
 
@@ -74,7 +101,7 @@ def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.For:
     )
     if low is loop.min and high is loop.max and solution.provided is TRUE:
         return replace(loop, body=steady)
-    if loop.kind.is_threaded:
+    if loop.kind is LoopKind.Parallel:
         is_steady = s.all_of((solution.provided, s.le(low, loop.var), s.le(loop.var, high)))
         return replace(loop, body=(st.If(loop.origin, is_steady, steady, general),))
     high = s.select(solution.provided, high, s.sub(low, 1))

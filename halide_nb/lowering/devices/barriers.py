@@ -31,6 +31,9 @@ class _Barriers:
         """`pending` is what has been accessed since the last barrier, before it and after it."""
         result: list[st.Stmt] = []
         for stmt in body:
+            if isinstance(stmt, st.Allocate):
+                result.append(stmt)
+                continue
             if isinstance(stmt, st.Produce):
                 inner, pending = self.body(stmt.body, pending)
                 result.append(st.Produce(stmt.origin, inner))
@@ -54,9 +57,26 @@ class _Barriers:
         def visit(body: st.Body) -> st.Body:
             nonlocal left
             inner, pending = self.body(body, Accesses())
-            if isinstance(stmt, st.For) and pending.conflicts_with(used):
+            if isinstance(stmt, st.For) and pending.conflicts_with(used) and not _is_one_way(stmt):
                 return (*inner, st.Barrier(stmt.origin))  # before the next iteration
             left |= pending
             return inner
 
         return stmt.map(st.unchanged, visit), left
+
+
+def _is_one_way(loop: st.For) -> bool:
+    """Whether it holds one stage, which reads what it writes only to update it atomically."""
+    statements = list(st.walk(loop.body))
+    used = accesses_of(statements)
+    is_atomic = all(it.mode is st.StoreMode.ATOMIC for it in statements if isinstance(it, st.Store))
+    is_one_stage = _is_single(loop.body) and not any(
+        isinstance(it, st.Produce) for it in statements
+    )
+    return is_one_stage and (is_atomic or used.reads.isdisjoint(used.writes))
+
+
+def _is_single(body: st.Body) -> bool:
+    return len(body) < 2 and all(
+        isinstance(stmt, Alone) or all(map(_is_single, stmt.bodies())) for stmt in body
+    )

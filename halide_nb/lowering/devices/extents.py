@@ -2,9 +2,10 @@
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Bounds, Span
+from halide_nb.algebra.linear import split
 from halide_nb.algebra.prover import highest_difference
 from halide_nb.errors import HalideError
-from halide_nb.ir.expr import ZERO, Apply, Expr, Linear, Var, const
+from halide_nb.ir.expr import ZERO, Apply, Expr, Var, const
 from halide_nb.ir.ops import Op
 
 Loops = dict[Var, Span]
@@ -12,7 +13,8 @@ Loops = dict[Var, Span]
 
 # A constant beyond this is likely to come from the range of a type, and to be far too large.
 _LARGEST_CONSTANT = 1 << 14
-_MOST_CASES = 3
+_DEEPEST = 7
+_CHOICES = (Op.MIN, Op.MAX, Op.SELECT)
 
 
 def largest(value: Expr, loops: Loops) -> Expr:
@@ -21,7 +23,7 @@ def largest(value: Expr, loops: Loops) -> Expr:
         return value
     if (highest := highest_difference(value, ZERO)) <= _LARGEST_CONSTANT:
         return const(value.type, highest)
-    if cancelled := _cancelled(value, loops, _MOST_CASES):
+    if cancelled := _cancelled(value, loops, _DEEPEST):
         return cancelled
     for var, span in reversed(loops.items()):
         if (bound := Bounds({var: span}).highest(value)) is None:
@@ -30,16 +32,16 @@ def largest(value: Expr, loops: Loops) -> Expr:
     return value
 
 
-def _cancelled(value: Expr, loops: Loops, cases: int) -> Expr | None:
+def _cancelled(value: Expr, loops: Loops, depth: int) -> Expr | None:
     """`min(x + 15, w) + r - x` is at most `15 + r`, which intervals would not see."""
     if value.free.isdisjoint(loops):
         return value
-    if type(value) is not Linear or not cases:
-        return None
-    for atom, scale in zip(value.args, value.coefficients, strict=True):
-        if type(atom) is Apply and atom.op is (Op.MIN if scale > 0 else Op.MAX):
-            for case in atom.args:
-                opened = s.weighted_sum(value.type, ((value, 1), (atom, -scale), (case, scale)))
-                if bound := _cancelled(opened, loops, cases - 1):
-                    return bound
+    for atom, scale in split(value)[0].items() if depth else ():
+        if type(atom) is Apply and atom.op in _CHOICES and not atom.free.isdisjoint(loops):
+            parts = ((value, 1), (atom, -scale))
+            cases = (s.weighted_sum(value.type, (*parts, (it, scale))) for it in atom.args[-2:])
+            first, second = (_cancelled(case, loops, depth - 1) for case in cases)
+            if atom.op is (Op.MIN if scale > 0 else Op.MAX):
+                return s.minimum(first, second) if first and second else first or second
+            return first and second and s.maximum(first, second)
     return None

@@ -19,6 +19,19 @@ def is_thread_loop(stmt: st.Stmt) -> bool:
     return isinstance(stmt, st.For) and stmt.kind in (LoopKind.GPUThread, LoopKind.GPULane)
 
 
+def has_gpu_loops(stmt: st.Stmt) -> bool:
+    return any(isinstance(it, st.For) and it.kind.is_gpu for it in st.walk((stmt,)))
+
+
+def may_need_barriers(stmt: st.Stmt) -> bool:
+    """Whether some loop over threads in it comes before or after other work, or is repeated."""
+    for outer in filter(has_gpu_loops, st.walk((stmt,))):
+        is_repeated = isinstance(outer, st.For) and not outer.kind.is_gpu
+        if is_repeated or any(len(it) > 1 and any(map(has_gpu_loops, it)) for it in outer.bodies()):
+            return True
+    return False
+
+
 class Grid:
     """The innermost loop of each kind runs along x. An axis is as long as its longest loop."""
 

@@ -25,7 +25,8 @@ def checks_on_host(kernel: st.Kernel, options: Options) -> st.Body:
 
 
 def without_checks(body: st.Body) -> st.Body:
-    return st.transform(body, lambda stmt: () if isinstance(stmt, st.Assert) else (stmt,))
+    """Each statement is a copy, so that no two places have the same one."""
+    return st.transform(body, lambda stmt: () if isinstance(stmt, st.Assert) else (replace(stmt),))
 
 
 def _sliced(body: st.Body, data: set[Var], options: Options) -> list[st.Stmt]:

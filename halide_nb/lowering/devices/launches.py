@@ -18,6 +18,7 @@ from halide_nb.algebra.linear import int_value
 from halide_nb.algebra.ranges import range_of
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import ONE, Buffer, Expr
+from halide_nb.ir.kinds import LoopKind, MemoryType
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import TransferKind
 from halide_nb.ir.types import I64, U8
@@ -46,8 +47,8 @@ def _launch(kernel: st.Kernel, options: Options) -> st.Body:
     assert options.device is not None
     loops = without_checks(kernel.body)
     grid = Grid(loops)
-    memory = KernelMemory(grid)
-    body = place_barriers(Threads(grid, memory).kernel(loops), memory.aliases)
+    memory, body = _for_one_thread(loops, grid)
+    body = place_barriers(body, memory.aliases)
     before = [*checks_on_host(kernel, options)]
     for what, amount, limit, origin in _demands(kernel, grid, memory, options.device):
         before += _within(what, amount, limit, origin, options.device)
@@ -68,6 +69,28 @@ def _launch(kernel: st.Kernel, options: Options) -> st.Body:
     return (*before, launch, *after)
 
 
+def _for_one_thread(loops: st.Body, grid: Grid) -> tuple[KernelMemory, st.Body]:
+    """A first try shows which of the block's Funcs the threads can keep to themselves."""
+    threads = Threads(grid, memory := KernelMemory(grid, {}))
+    body = threads.kernel(loops)
+    sizes = {it: threads.ownership.own_size(buffer) for it, buffer in memory.joint.items()}
+    own = {stmt: size for stmt, size in sizes.items() if size}
+    has_lanes = any(loop.kind is LoopKind.GPULane for loop in grid.loops)
+    for stmt in sizes:
+        # The lanes of a warp can read each other's registers, and other threads cannot.
+        if stmt not in own and stmt.memory is not MemoryType.Auto and not has_lanes:
+            name = stmt.buffer.name
+            raise refusal(
+                f"{name} cannot be stored in each GPU thread's {stmt.memory.name}, because threads "
+                "may touch the same points of it, or too many.",
+                stmt.origin.source,
+                [f"{name}.store_in(hl.MemoryType.GPUShared)"],
+            )
+    if own:
+        body = Threads(grid, memory := KernelMemory(grid, own)).kernel(loops)
+    return memory, body
+
+
 def _demands(
     kernel: st.Kernel, grid: Grid, memory: KernelMemory, limits: DeviceLimits
 ) -> Iterator[tuple[str, Expr, int, Origin]]:
@@ -75,10 +98,12 @@ def _demands(
     threads = [loop.origin for loop in grid.loops if is_thread_loop(loop)]
     origin = threads[-1] if threads else kernel.origin
     count = reduce(s.mul, [s.cast(I64, axis.extent) for axis in grid.threads], s.cast(I64, ONE))
-    sides = [str(int_value(axis.extent) or "?") for axis in grid.threads]
-    yield f"threads in a block ({' by '.join(sides)})", count, limits.threads, origin
+    sides = [int_value(axis.extent) for axis in grid.threads]
+    shape = f" ({' by '.join(map(str, sides))})" if len(sides) > 1 and all(sides) else ""
+    yield f"threads in a block{shape}", count, limits.threads, origin
     for axis, limit, name in zip(grid.threads, limits.threads_by_axis, "xyz", strict=False):
-        yield f"threads along {name}", axis.extent, limit, origin
+        if limit < limits.threads:
+            yield f"threads along {name}", axis.extent, limit, origin
     for axis, limit, name in zip(grid.blocks, limits.blocks_by_axis, "xyz", strict=False):
         yield f"blocks along {name}", axis.extent, limit, kernel.origin
     allocations = [it.origin for it in st.walk(kernel.body) if isinstance(it, st.Allocate)]

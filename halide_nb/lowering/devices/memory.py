@@ -5,21 +5,24 @@
 | outside some thread loops  | shared memory           | Heap: global memory, for each block  |
 | inside them all            | the thread's own memory | GPUShared or Heap: a part for each   |
 
-A thread's own memory must be small and of a constant size, or else global memory serves.
+What no two threads share goes in their own memory wherever it is stored, unless `store_in` says
+otherwise. That must be small and of a constant size, or else global memory serves.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import READS_MEMORY, TRUE, ZERO, Buffer, Expr, Load, load
+from halide_nb.ir.expr import READS_MEMORY, TRUE, ZERO, Buffer, Expr, Load, const, load
 from halide_nb.ir.kinds import LARGEST_ON_STACK, MemoryType
 from halide_nb.ir.traversal import rewrite
+from halide_nb.ir.types import I32
 from halide_nb.lowering.devices.extents import Loops, largest
 from halide_nb.lowering.devices.grid import Grid, slots
 from halide_nb.lowering.storage import element_count
@@ -33,8 +36,11 @@ def _are_apart(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> bool:
 
 
 class KernelMemory:
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
+    def __init__(self, grid: Grid, own_sizes: Mapping[st.Allocate, int]) -> None:
+        """`own_sizes` has what no two threads share after all: see `ownership`."""
+        self._grid, self._own_sizes = grid, own_sizes
+        self.joint: dict[st.Allocate, Buffer] = {}  # what several threads seem to share
+        self._own: set[Buffer] = set()
         self.shared: list[st.SharedBuffer] = []
         self.shared_bytes: Expr = ZERO
         self.scratch: list[st.Allocate] = []  # in global memory, which the host allocates
@@ -57,14 +63,24 @@ class KernelMemory:
         is_shared = stmt.memory is MemoryType.GPUShared or not (
             is_own or stmt.memory is MemoryType.Heap
         )
+        if stmt in self._own_sizes:
+            return [self._keep_own(stmt)]
         number, counts = slots(entered if is_shared else [*self._grid.blocks[::-1], *entered])
         buffer = Buffer(stmt.buffer.name, stmt.buffer.element)
         self._moved[stmt.buffer] = buffer, s.mul(number, element_count(extents))
+        if is_shared and not is_own and stmt.memory is not MemoryType.GPUShared:
+            self.joint[stmt] = buffer
         if is_shared:
             self._share(buffer, element_count([*counts, *extents]))
         else:
             self.scratch.append(st.Allocate(stmt.origin, buffer, (*counts, *extents)))
         return []
+
+    def _keep_own(self, stmt: st.Allocate) -> st.Allocate:
+        self._own.add(buffer := Buffer(stmt.buffer.name, stmt.buffer.element))
+        self._moved[stmt.buffer] = buffer, ZERO
+        size = const(I32, self._own_sizes[stmt])
+        return st.Allocate(stmt.origin, buffer, (size,), MemoryType.Stack)
 
     def _share(self, buffer: Buffer, count: Expr) -> None:
         size = s.mul(count, buffer.element.bytes)
@@ -81,6 +97,8 @@ class KernelMemory:
 
     def aliases(self, buffer: Buffer) -> list[Buffer]:
         """The buffers that may have bytes in common with one, itself included."""
+        if buffer in self._own:
+            return []
         if (own := self._ranges.get(buffer)) is None:
             return [buffer]
         return [buffer, *(it for it, other in self._ranges.items() if not _are_apart(own, other))]
@@ -93,22 +111,34 @@ class KernelMemory:
     def relocated(self, stmt: st.Stmt) -> st.Stmt:
         """With its own accesses moved to where their buffers are now."""
 
-        def move(node: Expr, args: tuple[Expr, ...]) -> Expr:
-            if type(node) is Load and node.buffer in self._moved:
-                return load(*self._address(node.buffer, *args))
+        def address(buffer: Buffer, index: Expr) -> tuple[Buffer, Expr]:
+            moved, start = self._moved.get(buffer, (buffer, ZERO))
+            return moved, s.add(index, s.cast(index.type, start))
+
+        return _redirected(stmt, address)
+
+    def without_thread_terms(self, body: st.Body) -> st.Body:
+        """In a thread's own copy of a Func, its points start at zero."""
+        first = s.Substitution({axis.var: ZERO for axis in self._grid.threads})
+
+        def address(buffer: Buffer, index: Expr) -> tuple[Buffer, Expr]:
+            return buffer, first(index) if buffer in self._own else index
+
+        return st.transform(body, lambda it: (_redirected(it, address),)) if self._own else body
+
+
+def _redirected(stmt: st.Stmt, address: Callable[[Buffer, Expr], tuple[Buffer, Expr]]) -> st.Stmt:
+    def move(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        if type(node) is not Load:
             return s.resimplify(node, args)
+        buffer, index = address(node.buffer, *args)
+        return load(buffer, (index,))
 
-        stmt = stmt.map(
-            lambda expr: rewrite(expr, move, {}, lambda node: node.traits & READS_MEMORY),
-            lambda body: body,
-        )
-        if isinstance(stmt, st.Store):
-            stmt = replace(stmt, streamed=())
-            if stmt.buffer in self._moved:
-                buffer, index = self._address(stmt.buffer, *stmt.coordinates)
-                return replace(stmt, buffer=buffer, coordinates=index)
-        return stmt
-
-    def _address(self, buffer: Buffer, index: Expr) -> tuple[Buffer, tuple[Expr]]:
-        moved, start = self._moved[buffer]
-        return moved, (s.add(index, s.cast(index.type, start)),)
+    stmt = stmt.map(
+        lambda expr: rewrite(expr, move, {}, lambda node: node.traits & READS_MEMORY),
+        lambda body: body,
+    )
+    if isinstance(stmt, st.Store):
+        buffer, index = address(stmt.buffer, *stmt.coordinates)
+        return replace(stmt, buffer=buffer, coordinates=(index,))
+    return stmt

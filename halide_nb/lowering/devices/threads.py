@@ -6,6 +6,7 @@
 
 Every thread of a block takes the same way through whatever has thread loops inside it, so that a
 barrier can go there. What differs between threads becomes a mask on the innermost statements.
+So does any condition around a barrier, since not every driver compiles such a branch rightly.
 """
 
 from __future__ import annotations
@@ -16,16 +17,17 @@ from itertools import groupby
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Span
+from halide_nb.algebra.ranges import range_of
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import TRUE, ZERO, Expr, Var
-from halide_nb.ir.kinds import LoopKind, MemoryType
+from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.types import I32
 from halide_nb.lowering.devices.extents import Loops, largest
-from halide_nb.lowering.devices.grid import Grid, is_thread_loop, position_of
+from halide_nb.lowering.devices.grid import Grid, has_gpu_loops, may_need_barriers, position_of
 from halide_nb.lowering.devices.memory import KernelMemory
+from halide_nb.lowering.devices.ownership import Ownership
 from halide_nb.lowering.stores import guarded
 from halide_nb.lowering.substitution import substitute
-from halide_nb.program.diagnostics import refusal
 
 
 class Alone(st.Block):
@@ -38,51 +40,48 @@ class _Place:
     values: dict[Var, Expr]  # of the loops' variables that are gone
     entered: list[st.GridAxis]  # the axes of the thread loops
     blocks: list[st.GridAxis]
+    counts: dict[Var, int]  # at most how many threads get here, along each axis entered
     mask: Expr = TRUE
 
     def value(self, expr: Expr) -> Expr:
         return s.Substitution(self.values)(expr)
 
 
-def _has_gpu_loops(stmt: st.Stmt) -> bool:
-    return any(isinstance(it, st.For) and it.kind.is_gpu for it in st.walk((stmt,)))
-
-
 class Threads:
     def __init__(self, grid: Grid, memory: KernelMemory) -> None:
         self._grid, self._memory = grid, memory
+        self.ownership = Ownership()
         self._indices = {axis.var for axis in grid.threads}
 
     def kernel(self, body: st.Body) -> st.Body:
-        return self._together(body, _Place({}, {}, [], []))
+        return self._together(body, _Place({}, {}, [], [], {}))
 
     def _together(self, body: st.Body, place: _Place) -> st.Body:
-        if not any(map(_has_gpu_loops, body)):
+        if not any(map(has_gpu_loops, body)):
             return self._alone(body, place)
         result: list[st.Stmt] = []
 
         def is_joint(stmt: st.Stmt) -> bool:
-            return isinstance(stmt, st.Allocate | st.Free) or _has_gpu_loops(stmt)
+            return isinstance(stmt, st.Allocate | st.Free) or has_gpu_loops(stmt)
 
         for are_joint, run in groupby(body, key=is_joint):
             if are_joint:
-                result += [it for stmt in run for it in self._joint(stmt, body, place)]
+                result += [it for stmt in run for it in self._joint(stmt, place)]
             else:
                 result += self._alone(tuple(run), place)
         return tuple(result)
 
-    def _joint(self, stmt: st.Stmt, body: st.Body, place: _Place) -> st.Body:
+    def _joint(self, stmt: st.Stmt, place: _Place) -> st.Body:
         match stmt:
             case st.Allocate():
-                _refuse_registers(stmt, body)
-                self._memory.place(stmt, place.loops, place.entered, is_own=False)
-                return ()
+                return tuple(self._memory.place(stmt, place.loops, place.entered, is_own=False))
             case st.Free():
                 self._memory.free(stmt.buffer)
                 return ()
             case st.For():
                 return self._loop(stmt, place)
-            case st.If() if self._varies(condition := place.value(stmt.condition)):
+            case st.If() if may_need_barriers(stmt) or self._varies(place.value(stmt.condition)):
+                condition = place.value(stmt.condition)
                 masks = (s.and_(place.mask, it) for it in (condition, s.not_(condition)))
                 arms = zip(stmt.bodies(), masks, strict=True)
                 return tuple(
@@ -111,12 +110,13 @@ class Threads:
         inside = replace(
             inside, values=place.values | {loop.var: s.add(place.value(loop.min), count)}
         )
-        if loop.kind is LoopKind.GPUBlock:
-            inner = self._together(loop.body, replace(inside, blocks=[*place.blocks, axis]))
-            return tuple(guarded(loop.origin, is_within, list(inner)))
         inside = replace(inside, mask=s.and_(place.mask, is_within))
+        if loop.kind is LoopKind.GPUBlock:
+            return self._together(loop.body, replace(inside, blocks=[*place.blocks, axis]))
         if loop.kind.is_gpu:
-            return self._together(loop.body, replace(inside, entered=[*place.entered, axis]))
+            most = int(range_of(largest(span.extent, place.loops))[1])
+            entered, counts = [*place.entered, axis], place.counts | {axis.var: most}
+            return self._together(loop.body, replace(inside, entered=entered, counts=counts))
         inner = self._together(loop.body, inside)
         return (st.For(loop.origin, axis.var, ZERO, s.sub(axis.extent, 1), inner),)
 
@@ -128,6 +128,9 @@ class Threads:
         unused = [axis for axis in axes if axis not in (*place.entered, *place.blocks)]
         mask = s.all_of([place.mask, *(s.eq(position_of(axis), 0) for axis in unused)])
         own = substitute(self._own(body, place.loops, place), s.Substitution(place.values))
+        if self._memory.joint:
+            self.ownership.note(own, place.counts)
+        own = self._memory.without_thread_terms(own)
         for stmt in st.walk(body):
             if isinstance(stmt, st.Free):
                 self._memory.free(stmt.buffer)
@@ -148,16 +151,3 @@ class Threads:
                     moved.map(st.unchanged, partial(self._own, loops=inside, place=place))
                 )
         return tuple(result)
-
-
-def _refuse_registers(stmt: st.Allocate, body: st.Body) -> None:
-    """The lanes of a warp can share registers, and other threads cannot."""
-    kinds = {it.kind for it in st.walk(body) if isinstance(it, st.For) and is_thread_loop(it)}
-    if stmt.memory in (MemoryType.Register, MemoryType.Stack) and LoopKind.GPUThread in kinds:
-        name = stmt.buffer.name
-        raise refusal(
-            f"{name} cannot be stored in one thread's {stmt.memory.name}, because it is stored "
-            "outside a loop over GPU threads.",
-            stmt.origin.source,
-            [f"{name}.store_in(hl.MemoryType.GPUShared)"],
-        )

@@ -100,6 +100,9 @@ class _Transfers:
             return self._on(_DEVICE, st.Kernel(stmt.origin, memory, (stmt,)), used, current)
         if not any(map(_is_kernel, st.walk((stmt,)))):
             return self._on(_HOST, stmt, used, current)
+        if isinstance(stmt, st.Fork) and stmt.semaphores:
+            reason = "An async Func cannot run ahead in a loop that launches a GPU kernel."
+            raise refusal(reason, stmt.origin.source)
         if isinstance(stmt, st.Block):
             return [stmt.map(st.unchanged, lambda inner: self.body(inner, current))]
         current -= {(buffer, side) for buffer in used.writes for side in (_HOST, _DEVICE)}
