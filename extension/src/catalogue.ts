@@ -1,7 +1,7 @@
 /** Every pane: its title, the data that it needs, and how it is drawn. */
 
 import { CodeView } from "./code";
-import { button, fill } from "./dom";
+import { button, element, fill } from "./dom";
 import { ScheduleEditor } from "./editor";
 import { drawHints } from "./hints";
 import { drawHistory } from "./history";
@@ -24,6 +24,14 @@ export interface PaneKind {
 function drawCode(data: Code, { body, tools, title }: Frame, session: Session): Contents {
   const code = new CodeView(body, title, data, session);
   const sections = data.sections ?? [];
+  const kernels = data.kernels ?? [];
+  if (kernels.length > 1) {
+    const options = kernels.map(([name, line]) => new Option(name, String(line)));
+    const menu = element("select", { "aria-label": "Kernel" }, ...options);
+    menu.addEventListener("change", () => code.goTo(Number(menu.value), 0));
+    fill(tools, menu);
+    return { code };
+  }
   fill(tools, ...sections.map(([label, line]) => button(label, () => code.goTo(line, 0))));
   return { code };
 }
@@ -38,6 +46,7 @@ export const PANES: Record<PaneName, PaneKind> = {
   },
   conceptual_stmt: { title: "Conceptual Stmt", draw: drawCode },
   stmt: { title: "Stmt", draw: drawCode },
+  device_code: { title: "Device code", draw: drawCode },
   llvm_ir: { title: "LLVM IR", waitsForTiming: true, draw: drawCode },
   assembly: { title: "Assembly", draw: drawCode },
   changes: { title: "Diff", waitsForTiming: true, draw: drawCode },

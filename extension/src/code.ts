@@ -6,6 +6,7 @@ import { highlightSelectionMatches, search, searchKeymap } from "@codemirror/sea
 import { Compartment, EditorState, type Extension } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 
+import { annotations } from "./annotations";
 import { decorations, indentOf, setLinked } from "./decorations";
 import { costGutters, jumpGutter } from "./gutters";
 import { meaningAt, meaningsOnHover } from "./meanings";
@@ -62,8 +63,11 @@ export class CodeView {
     };
     return [
       EditorState.readOnly.of(true),
-      code.sections || code.loops ? [] : [foldGutter(), foldService.of(foldByIndentation)],
-      code.lines.some((line) => line.jump) ? jumpGutter(code.lines, jumpFrom) : [],
+      code.sections || code.language === "assembly"
+        ? []
+        : [foldGutter(), foldService.of(foldKernel(code)), foldService.of(foldByIndentation)],
+      annotations(code),
+      code.lines.some((line) => line.jump) ? jumpGutter(code, jumpFrom) : [],
       meaningsOnHover(code),
       keymap.of([{ key: "Enter", run: () => this.followBranch() || this.jump() }, ...foldKeymap]),
       EditorView.domEventHandlers({
@@ -200,6 +204,15 @@ export class CodeView {
 
 export function textOf({ lines }: Code): string {
   return lines.map((line) => line.text).join("\n");
+}
+
+function foldKernel({ kernels = [] }: Code) {
+  return ({ doc }: EditorState, start: number) => {
+    const head = doc.lineAt(start);
+    const index = kernels.findIndex(([, line]) => line === head.number - 1);
+    const last = (kernels[index + 1]?.[1] ?? doc.lines + 1) - 1;
+    return index < 0 ? null : { from: head.to, to: doc.line(last).to };
+  };
 }
 
 function foldByIndentation({ doc }: EditorState, start: number) {

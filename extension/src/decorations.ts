@@ -36,7 +36,7 @@ export function decorations(code: () => Code): Extension {
   return [linked, plugin];
 }
 
-function draw({ state, viewport }: EditorView, { lines, language }: Code): DecorationSet {
+function draw({ state, viewport }: EditorView, { lines, language, kernels }: Code): DecorationSet {
   const ranges: Range<Decoration>[] = [];
   const last = state.doc.lineAt(viewport.to).number;
   for (let number = state.doc.lineAt(viewport.from).number; number <= last; number++) {
@@ -45,6 +45,8 @@ function draw({ state, viewport }: EditorView, { lines, language }: Code): Decor
     const classes = [
       line.change ? `hnb-${line.change}` : "",
       state.field(linked).has(number - 1) ? "hnb-linked" : "",
+      line.region ? `hnb-in-${line.region}` : "",
+      line.region || kernels ? "hnb-on-device" : "",
     ];
     const indent = indentOf(line.change ? ` ${line.text.slice(1)}` : line.text);
     const attributes = { class: classes.join(" "), style: `--indent: ${indent}ch` };

@@ -10,6 +10,7 @@ const SOURCES: [CostSource, string][] = [
 ];
 const COLUMNS = { computation: "computation", movement: "data movement", time: "time" };
 const KEY = "Strong is the line itself and pale is all inside it, as shares of the whole time.";
+const NO_SAMPLES = "The profiler samples the host, and cannot see inside kernels.";
 const NO_COSTS = "Costs are predicted and measured only for code that runs here.";
 
 export class Footer {
@@ -40,20 +41,24 @@ export class Footer {
   }
 
   update(isSettled: boolean): void {
-    const { host, version, untimedTarget } = this.session;
-    const key = `${version}/${this.source}`;
-    this.costs.hidden = host.state().versions.length === 0 || untimedTarget !== undefined;
+    const { host, version, view, summary, untimedTarget } = this.session;
+    const canMeasure = !summary?.hasKernels;
+    const source = canMeasure ? this.source : "predicted";
+    this.switches[1]!.disabled = !canMeasure;
+    this.switches[1]!.title = canMeasure ? "" : NO_SAMPLES;
+    const key = `${version}/${source}/${view.target}`;
+    this.costs.hidden = !summary?.hasForecast;
     if (this.costs.hidden) {
       this.wanted = "";
       return fill(this.legend, untimedTarget && NO_COSTS);
     }
     if (key === this.wanted) return;
-    press(this.switches, this.source === "predicted" ? 0 : 1);
+    press(this.switches, source === "predicted" ? 0 : 1);
     fill(this.legend, "…");
     this.tell("");
     this.wanted = isSettled ? key : "";
     if (!isSettled) return;
-    host.fetch<Gutters>(version, this.source).then(
+    host.fetch<Gutters>(version, source, { target: view.target }).then(
       (gutters) => key === this.wanted && this.show(gutters),
       ({ message }: Error) =>
         key === this.wanted && this.show({ columns: [], summary: message, marks: {}, hottest: [] }),

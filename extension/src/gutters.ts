@@ -4,7 +4,7 @@ import type { Extension } from "@codemirror/state";
 import { GutterMarker, gutter } from "@codemirror/view";
 
 import { element } from "./dom";
-import type { Gutters, Line, Mark } from "./protocol";
+import type { Code, Gutters, Line, Mark } from "./protocol";
 
 class Marker extends GutterMarker {
   constructor(
@@ -38,12 +38,12 @@ function costBar({ shares, text }: Mark, column: number): Node {
   return element("div", { class: "hnb-cost", style, title: text.join("\n") });
 }
 
-export function jumpGutter(lines: Line[], onClick: (index: number) => void): Extension {
+export function jumpGutter({ lines, kernels }: Code, onClick: (index: number) => void): Extension {
   return gutter({
     class: "hnb-jumps",
     lineMarker({ state }, block) {
       const line = lines[state.doc.lineAt(block.from).number - 1];
-      return line?.jump ? new Marker(line, () => jumpLink(line)) : null;
+      return line?.jump ? new Marker(line, () => jumpLink(line, Boolean(kernels))) : null;
     },
     domEventHandlers: {
       click({ state }, block) {
@@ -54,8 +54,15 @@ export function jumpGutter(lines: Line[], onClick: (index: number) => void): Ext
   });
 }
 
-function jumpLink({ count }: Line): Node {
-  const goal = count ? `${count} instruction${count > 1 ? "s" : ""}` : "statement";
-  const attributes = { class: "hnb-jump", title: `Go to its ${goal} (Enter)` };
-  return element("span", attributes, count ? `${count}→` : "←");
+/** A link to or from device code has a double arrow, so that colour is not all that marks it. */
+function jumpLink({ count, jump }: Line, isInDeviceCode: boolean): Node {
+  const isDevice = isInDeviceCode || jump === "device_code";
+  const plural = count === 1 ? "" : "s";
+  const code = isDevice ? `line${plural} of device code` : `instruction${plural}`;
+  const attributes = {
+    class: isDevice ? "hnb-jump hnb-device-jump" : "hnb-jump",
+    title: `Go to its ${count ? `${count} ${code}` : "statement"} (Enter)`,
+  };
+  const [back, forth] = isDevice ? "⇇⇉" : "←→";
+  return element("span", attributes, count ? `${count}${forth}` : back);
 }

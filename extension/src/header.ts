@@ -7,6 +7,19 @@ import type { Session } from "./session";
 
 const CHECK_SYMBOLS = { pending: "…", passed: "✓", failed: "✗", unchecked: "?" };
 
+/** Kernels and copies as one bar, with its key. */
+function drawDeviceTime(parts: NonNullable<Summary["deviceTime"]>): HTMLElement {
+  const total = parts.reduce((sum, { seconds }) => sum + seconds, 0);
+  const bars = parts.map(({ seconds }) =>
+    element("i", { style: `width: ${(100 * seconds) / total}%` }),
+  );
+  const key = parts.map(({ label, time, detail }) =>
+    element("span", { title: detail }, element("i"), `${label} `, element("b", {}, time)),
+  );
+  const attributes = { class: "hnb-device-time", role: "group", "aria-label": "Device time" };
+  return element("div", attributes, element("div", {}, ...bars), element("p", {}, ...key));
+}
+
 export class Header {
   private readonly error = element("div", { class: "hnb-error", role: "alert" });
   private readonly time = element("strong", { class: "hnb-time" });
@@ -52,21 +65,24 @@ export class Header {
   }
 
   update(): void {
-    const { title, subtitle, versions, error } = this.session.host.state();
-    const summary = versions[this.session.version];
+    const { title, subtitle, versions, error, targetLabels = {} } = this.session.host.state();
+    const own = versions[this.session.version];
+    const summary = this.session.summary ?? own;
     const { untimedTarget, view } = this.session;
     this.against.hidden = versions.length < 2 || view.target !== undefined;
     this.check.hidden = untimedTarget !== undefined;
-    if (!summary) {
+    if (!own || !summary) {
       fill(this.time, title);
       fill(this.facts, subtitle);
       return;
     }
     const kept = `Version ${versions.length - 1}, the last that worked, is still in place.`;
     fill(this.error, error && element("pre", {}, error), error && element("p", {}, kept));
-    const { check, number, name, timing, compilation, warnings } = summary;
+    const { number, name } = own;
+    const { check, timing, compilation, warnings, missingDevice, deviceTime } = summary;
     const isDoubtful = !untimedTarget && (check.state === "failed" || check.state === "unchecked");
-    const notRun = `compiled for ${untimedTarget}, and neither run nor checked`;
+    const shownTarget = targetLabels[untimedTarget ?? ""] ?? untimedTarget;
+    const notRun = `compiled for ${shownTarget}, and neither run nor checked`;
     fill(this.time, untimedTarget ? "not timed" : summary.time);
     fill(this.check, `${CHECK_SYMBOLS[check.state]} ${check.label}`);
     [this.check.className, this.check.title] = [`hnb-check hnb-${check.state}`, check.detail];
@@ -74,8 +90,9 @@ export class Header {
       this.facts,
       element("b", {}, `${title}, version ${number}${name && ` (${name})`}`),
       ["", ...(untimedTarget ? [notRun] : [subtitle, timing, compilation])].join(" · "),
-      ...[...(isDoubtful ? [check.detail] : []), ...warnings].map((text) =>
-        element("div", { class: "hnb-failed" }, text),
+      !untimedTarget && deviceTime && drawDeviceTime(deviceTime),
+      ...[isDoubtful && check.detail, missingDevice, ...warnings].map(
+        (text) => text && element("div", { class: "hnb-failed" }, text),
       ),
     );
     this.drawBars(versions);
@@ -94,11 +111,11 @@ export class Header {
           new Option(name || `version ${number}`, `${number}`, false, number === chosen),
       ),
     );
-    const isFresh = base !== undefined && summary.isSettled && !untimedTarget;
+    const isFresh = base !== undefined && summary.isSettled && !untimedTarget && !view.target;
     const key = isFresh ? `${version}/${base}` : "";
     if (key && key === this.compared) return;
     this.compared = key;
-    if (untimedTarget) return this.showComparison(null);
+    if (untimedTarget || view.target) return this.showComparison(null);
     if (!key) return this.showComparison(summary.isSettled ? summary.comparison : "timing…");
     this.showComparison("timing…");
     host.fetch<Comparison>(version, "comparison", { base }).then(

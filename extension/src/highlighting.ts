@@ -41,6 +41,11 @@ const STMT: Rules = [
     words(`allocate and as assert async atomic else elsewhere folded for fork free func if in let
       of parallel prefetch produce steady streaming unrolled vectorized view where`),
   ],
+  [
+    "device",
+    words(`barrier blocks copy_to_device copy_to_host device_free discard gpu_block gpu_lane
+      gpu_thread kernel launch set_device_dirty set_host_dirty sharing threads`),
+  ],
   ["function", /\w+(?=\()/],
   ["", /[\w.]+/],
 ];
@@ -69,6 +74,37 @@ const LLVM_IR: Rules = [
   ["", /[\w.]+/],
 ];
 
+const PTX: Rules = [
+  ["comment", /\/\/.*/],
+  ["string", STRING],
+  ["label", /\$[\w$]+:?/],
+  ["device", /%n?(?:tid|ctaid)\.[xyz]|%laneid/],
+  ["keyword", /@!?%\w+/],
+  ["register", /%\w+/],
+  ["type", /\.(?:[bsuf]\d+|pred)\b/],
+  ["keyword", /\.[a-z]\w*/],
+  ["function", /(?<=^\s+(?:@\S+\s+)?)[a-z][\w.:]*/],
+  ["number", /-?\d[\w.]*/],
+  ["", /\w+/],
+];
+
+const OPENCL: Rules = [
+  ["comment", /\/\/.*|\/\*.*?\*\//],
+  ["keyword", /^\s*#\w+/],
+  ["string", STRING],
+  ["number", /\d[\w.]*(?:(?<=[ep])[-+]\w+)?|(?:true|false)\b/],
+  ["type", /(?:u?(?:char|short|int|long)|half|float|double)\d*\b|(?:bool|void|size_t)\b/],
+  ["device", words(`(?:__)?(?:kernel|global|local|private|constant) barrier get_\\w+_id`)],
+  [
+    "keyword",
+    words(`break const continue do else for if inline restrict return static struct typedef union
+      volatile while`),
+  ],
+  ["array", /\w+(?=\[)/],
+  ["function", /\w+(?=\()/],
+  ["", /\w+/],
+];
+
 function lexer(rules: Rules): (text: string) => Token[] {
   const pattern = new RegExp(rules.map(([, rule]) => `(${rule.source})`).join("|"), "g");
   return (text) =>
@@ -84,4 +120,6 @@ export const TOKENS: Record<Language, (text: string) => Token[]> = {
   stmt: lexer(STMT),
   assembly: lexer(ASSEMBLY),
   llvm_ir: lexer(LLVM_IR),
+  ptx: lexer(PTX),
+  opencl: lexer(OPENCL),
 };

@@ -15,7 +15,7 @@ export interface Meaning {
 export function meaningAt(code: Code, doc: Text, position: number): Meaning | undefined {
   const line = doc.lineAt(position);
   const column = position - line.from;
-  const found = [...line.text.matchAll(/[\w.]+/g)].find(
+  const found = [...line.text.matchAll(/[\w.]+(?:::[\w.]+)?/g)].find(
     ({ index, 0: word }) => index <= column && column <= index + word.length,
   );
   if (!found) return undefined;

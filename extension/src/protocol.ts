@@ -4,6 +4,7 @@ export type PaneName =
   | "schedule"
   | "conceptual_stmt"
   | "stmt"
+  | "device_code"
   | "assembly"
   | "llvm_ir"
   | "changes"
@@ -14,7 +15,8 @@ export type PaneName =
   | "history"
   | "sweep";
 
-export type Language = "schedule" | "conceptual_stmt" | "stmt" | "assembly" | "llvm_ir";
+export type Language =
+  "schedule" | "conceptual_stmt" | "stmt" | "assembly" | "llvm_ir" | "ptx" | "opencl";
 
 export type CostSource = "predicted" | "measured";
 
@@ -40,6 +42,14 @@ export interface Summary {
   comparison: Comparison | null;
   check: { state: "pending" | "passed" | "failed" | "unchecked"; label: string; detail: string };
   warnings: string[];
+  hasKernels: boolean;
+  hasForecast: boolean;
+  /** Why its kernels were not run, if it is for want of a device. */
+  missingDevice: string;
+  /** Kernels, copies between stages, and copies of the arguments. */
+  deviceTime: { label: string; seconds: number; time: string; detail: string }[] | null;
+  /** The same schedule for each other target that it has been compiled for. */
+  others?: Record<string, Summary>;
 }
 
 export interface Trial {
@@ -68,6 +78,10 @@ export interface State {
   /** The explorer's own target, and then the others that its versions were compiled for. */
   targets: string[];
   typicalTargets?: string[];
+  /** Short names for some targets. */
+  targetLabels?: Record<string, string>;
+  /** For a page that has no versions. */
+  hasKernels?: boolean;
   /** Each form of export, with the end of its file's name. */
   exports?: Record<string, string>;
   /** Why the newest schedule did not become a version. */
@@ -91,6 +105,18 @@ export interface Line {
   /** The type and range of each variable that the line defines. */
   defines?: Record<string, string>;
   change?: "added" | "removed" | "gap" | "heading";
+  /** The innermost part of a kernel that the line is in. */
+  region?: "kernel" | "blocks" | "threads";
+  /** Shown after the text, and its tooltip. */
+  remark?: [string, string];
+  /** Shown above it: a kernel's launch shape and resources. */
+  banner?: Banner;
+}
+
+export interface Banner {
+  name: string;
+  facts: string[];
+  detail: string;
 }
 
 export interface Code {
@@ -99,6 +125,8 @@ export interface Code {
   wraps?: boolean;
   /** The label and the line index of each part of a diff. */
   sections?: [string, number][];
+  /** The name and the first line of each kernel, if this is device code. */
+  kernels?: [string, number][];
   /** The first and last line of each loop of the assembly. */
   loops?: [number, number][];
   /** What each instruction does. */

@@ -1,12 +1,14 @@
 /** What the parts of one explorer view share, and what a pane's contents give back. */
 
 import type { CodeView } from "./code";
-import type { Host, PaneName, Source, View } from "./protocol";
+import type { Host, PaneName, Source, Summary, View } from "./protocol";
 
 export interface Session {
   readonly host: Host;
   readonly version: number;
   readonly view: View;
+  /** Of the version on show, for the target on show, once that is compiled. */
+  readonly summary: Summary | undefined;
   /** The target of the code on show, if that code was not run. */
   readonly untimedTarget: string | undefined;
   pick(version: number, base?: number): void;

@@ -39,7 +39,7 @@ export class TargetMenus {
 
   update(): void {
     const { host, view } = this.session;
-    const { targets, typicalTargets = [] } = host.state();
+    const { targets, typicalTargets = [], targetLabels = {} } = host.state();
     const all = [...new Set([...targets, ...typicalTargets, ...this.added])];
     this.root.hidden = all.length < 2;
     this.against.hidden = !view.target || !host.kernel;
@@ -47,7 +47,8 @@ export class TargetMenus {
     const key = JSON.stringify([all, view.target, view.baseTarget]);
     if (key === this.drawn) return;
     this.drawn = key;
-    const options = (chosen = all[0]) => all.map((it) => new Option(it, it, false, it === chosen));
+    const options = (chosen = all[0]) =>
+      all.map((it) => new Option(targetLabels[it] ?? it, it, false, it === chosen));
     fill(this.shown, ...options(view.target), host.kernel && new Option(TYPED));
     fill(this.base, ...options(view.baseTarget));
     this.shown.title = this.shown.value;

@@ -8,11 +8,16 @@ import { Footer } from "./footer";
 import { Header } from "./header";
 import { type Layout, loadLayout, saveLayout } from "./layout";
 import { Pane, type PaneEvents } from "./pane";
-import type { Gutters, Host, PaneName, Source, View } from "./protocol";
+import type { Gutters, Host, PaneName, Source, Summary, View } from "./protocol";
 import type { Session } from "./session";
 import { TargetMenus } from "./targets";
 
 const NARROWEST_PANE = 120;
+/** Kernels take the assembly's place in the layout, since they are the code that does the work. */
+const PLACES_WITH_KERNELS: Partial<Record<PaneName, PaneName>> = {
+  device_code: "assembly",
+  assembly: "device_code",
+};
 
 export class ExplorerView implements Session, PaneEvents {
   version = -1;
@@ -27,6 +32,7 @@ export class ExplorerView implements Session, PaneEvents {
   private isVisible = false;
   private newest = -1;
   private editsInFlight = 0;
+  private hasKernels = false;
   private gutters: Gutters | undefined;
   /** The selected statements. */
   private links: number[] | undefined;
@@ -73,9 +79,15 @@ export class ExplorerView implements Session, PaneEvents {
     for (const pane of this.panes) pane.setOpen(false);
   }
 
+  get summary(): Summary | undefined {
+    const own = this.host.state().versions[this.version];
+    return this.view.target ? own?.others?.[this.view.target] : own;
+  }
+
   get untimedTarget(): string | undefined {
     const { versions, targets } = this.host.state();
-    return this.view.target ?? (versions[this.version]?.seconds === null ? targets[0] : undefined);
+    if (this.summary?.seconds || versions.length === 0) return undefined;
+    return this.view.target ?? targets[0];
   }
 
   pick(version: number, base?: number): void {
@@ -103,7 +115,8 @@ export class ExplorerView implements Session, PaneEvents {
   async edit(text: string): Promise<Source | null> {
     this.root.classList.toggle("hnb-busy", ++this.editsInFlight > 0);
     try {
-      return await this.host.kernel!("edit", { text, open: this.layout.open });
+      const open = this.panes.filter((pane) => this.isOpen(pane)).map((pane) => pane.name);
+      return await this.host.kernel!("edit", { text, open });
     } catch (error) {
       this.tell((error as Error).message);
       return null;
@@ -117,8 +130,9 @@ export class ExplorerView implements Session, PaneEvents {
   }
 
   toggled(pane: Pane): void {
-    const others = this.layout.open.filter((name) => name !== pane.name);
-    this.layout.open = this.isOpen(pane) ? others : [...others, pane.name];
+    const place = this.placeOf(pane);
+    const others = this.layout.open.filter((name) => name !== place);
+    this.layout.open = this.isOpen(pane) ? others : [...others, place];
     saveLayout(this.host.state(), this.layout);
     this.arrange();
   }
@@ -135,8 +149,8 @@ export class ExplorerView implements Session, PaneEvents {
     const wanted = left.root.offsetWidth + pixels;
     const width = Math.max(NARROWEST_PANE, Math.min(wanted, total - NARROWEST_PANE));
     const share = this.share(left) + this.share(pane);
-    this.layout.shares[left.name] = (share * width) / total;
-    this.layout.shares[pane.name] = share * (1 - width / total);
+    this.layout.shares[this.placeOf(left)] = (share * width) / total;
+    this.layout.shares[this.placeOf(pane)] = share * (1 - width / total);
     saveLayout(this.host.state(), this.layout);
     this.arrange();
   }
@@ -154,6 +168,8 @@ export class ExplorerView implements Session, PaneEvents {
       if (view.target) this.countHints(0);
     }
     [this.version, this.view] = [version, view];
+    // While another target is being compiled, the panes stay as they are.
+    this.hasKernels = this.summary?.hasKernels ?? this.host.state().hasKernels ?? this.hasKernels;
     this.header.update();
     this.targets.update();
     this.arrange();
@@ -164,6 +180,7 @@ export class ExplorerView implements Session, PaneEvents {
     for (const pane of this.panes) {
       // Flex items fill their row only if their shares add up to one or more.
       pane.root.style.flexGrow = String(100 * this.share(pane));
+      pane.toggle.hidden = !this.applies(pane);
       pane.setOpen(this.isOpen(pane));
       if (this.isOpen(pane) && this.isVisible) pane.update(isSettled);
     }
@@ -188,10 +205,18 @@ export class ExplorerView implements Session, PaneEvents {
   }
 
   private isOpen(pane: Pane): boolean {
-    return this.layout.open.includes(pane.name);
+    return this.applies(pane) && this.layout.open.includes(this.placeOf(pane));
+  }
+
+  private applies({ name }: Pane): boolean {
+    return name !== "device_code" || this.hasKernels;
+  }
+
+  private placeOf({ name }: Pane): PaneName {
+    return (this.hasKernels && PLACES_WITH_KERNELS[name]) || name;
   }
 
   private share(pane: Pane): number {
-    return this.layout.shares[pane.name] ?? 1;
+    return this.layout.shares[this.placeOf(pane)] ?? 1;
   }
 }

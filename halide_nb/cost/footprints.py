@@ -74,7 +74,7 @@ class Site:
 
 
 def find_sites(workload: Workload) -> list[Site]:
-    """Every statement of the nests that runs and touches a buffer."""
+    """Every statement of the nests that runs on the host and touches a buffer."""
     finder = _Finder(workload)
     for unit, nest in enumerate(workload.compiled.outline.nests, 1):
         finder.nest(unit, nest)
@@ -101,7 +101,7 @@ class _Finder:
 
     def _visit(self, body: st.Body, points: Points, loops: tuple[st.For, ...]) -> None:
         for stmt in body:
-            if not self._counts.runs[stmt]:
+            if not self._counts.runs[stmt] or isinstance(stmt, st.Kernel):
                 continue
             match stmt:
                 case st.For():

@@ -4,16 +4,21 @@ workload      how often each statement runs
 core          the time of its instructions, from the assembly
 footprints    what it touches in each loop
 traffic       and so what it draws from each cache and from memory
+gpu           kernels and copies
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from halide_nb.cost.core import charge_instructions, overlapped
 from halide_nb.cost.footprints import find_sites
+from halide_nb.cost.gpu.copies import charge_copies
+from halide_nb.cost.gpu.kernels import KernelCost
+from halide_nb.cost.gpu.launches import report_kernels
 from halide_nb.cost.machine import Machine, host_machine
 from halide_nb.cost.notes import describe
 from halide_nb.cost.statements import Statement, list_statements
@@ -21,6 +26,7 @@ from halide_nb.cost.traffic import WorkingSets
 from halide_nb.cost.workload import Workload
 from halide_nb.ir import stmt as st
 from halide_nb.ir.origin import StatementId
+from halide_nb.runtime.listings import lowered_type
 
 _ENTRY_CYCLES = 10.0  # for each statement of the entry point
 _DISPATCH_SECONDS = 1e-6  # to start a parallel loop and wait for its end
@@ -73,12 +79,14 @@ class Prediction:
             charge_instructions(unit, self.statements, machine)
         self._charge_traffic()
         self._charge_overheads()
+        self.kernels = list(self._charge_kernels())
+        self.copies = charge_copies(workload, self.statements.values())
         self.seconds = sum(statement.seconds for statement in self.statements.values())
         """The time of the call."""
 
     def lowered(self, stmt: st.Stmt) -> list[Statement]:
         """What a conceptual statement became. The first has the id that its line carries."""
-        return self.counterparts.get((id(stmt.origin), type(stmt)), [])
+        return self.counterparts.get((id(stmt.origin), lowered_type(stmt)), [])
 
     def _charge_traffic(self) -> None:
         levels = self.machine.levels[1:]
@@ -104,6 +112,13 @@ class Prediction:
         for store, seconds in streaming.items():
             store.movement = overlapped(store.seconds, seconds, sharpness=_SHARPNESS)
             store.movement += stalled[store] - store.computation
+
+    def _charge_kernels(self) -> Iterator[KernelCost]:
+        for report in report_kernels(self.workload.compiled, self.workload):
+            if (launch := self.statements[report.statement]).runs:
+                (unit, first), count = launch.id, len(list(st.walk((launch.stmt,))))
+                inside = [self.statements[unit, first + index] for index in range(1, count)]
+                yield KernelCost(report, launch, inside, self.workload)
 
     def _charge_overheads(self) -> None:
         for statement in self.statements.values():

@@ -18,6 +18,10 @@ def describe(group: Sequence[Statement], size: float | None, machine: Machine) -
     busiest = max(group, key=lambda statement: statement.runs)
     stmt = busiest.stmt
     notes = ["Runs once." if runs == 1 else f"Runs {format_count(runs)} times."]
+    if busiest.is_on_device or busiest.remarks:
+        if isinstance(stmt, st.For):
+            notes.append(f"Iterations in each thread: {format_count(busiest.extent)}.")
+        return (*notes, *max(group, key=lambda statement: statement.seconds).remarks)
     if (busy := busiest.speedup(machine.cores)) > 1:
         notes.append(f"Keeps {busy:.3g} of {machine.cores} cores busy.")
     held = f"{format_bytes(size)}, which fits in {machine.level_holding(size).name}" if size else ""

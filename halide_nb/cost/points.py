@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,8 @@ _ANY_TYPE: _Table = {
     Op.ABS: abs,
     Op.SELECT: _select,
     Op.LIKELY: lambda value: value,
+    Op.BROADCAST: lambda value: value,  # a vector stands for its first lane
+    Op.RAMP: lambda base, _: base,
     Op.UNSAFE_PROMISE_CLAMPED: lambda value, *_: value,
 }
 _INTEGER: _Table = _ANY_TYPE | {
@@ -98,6 +100,14 @@ class Points:
         """Give a variable its value at each point."""
         self._values[var] = values
 
+    def one(self, index: int, variables: Iterable[Var]) -> Points:
+        """The values that some variables have at one of these points."""
+        point = Points()
+        for var in variables:
+            values = self[var]
+            point.define(var, values[index].item() if _varies(values) else values)
+        return point
+
     def __getitem__(self, expr: Expr) -> Values:
         known = self._values
         if expr not in known:
@@ -114,7 +124,7 @@ class Points:
             for arg, coefficient in zip(node.args, node.coefficients, strict=True):
                 total = total + (known[arg] if coefficient == 1 else known[arg] * coefficient)
             return total
-        if type(node) is Apply and node.type.lanes == 1:
+        if type(node) is Apply:
             if node.op is Op.CAST or node.op is Op.REINTERPRET:  # as the entry does an address
                 return _cast(node, known[node.args[0]])
             if node.op is Op.PAD_ROW:

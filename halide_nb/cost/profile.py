@@ -11,6 +11,7 @@ from typing import NamedTuple
 from halide_nb.cost.quantities import format_bytes, format_seconds
 from halide_nb.cost.redundancy import peak_bytes, recompute_factors
 from halide_nb.cost.workload import Workload
+from halide_nb.errors import HalideError
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Array
 from halide_nb.ir.origin import Origin, StatementId
@@ -101,8 +102,13 @@ def profile(
     """Run a pipeline over and over for a quarter of a second, or once if it takes longer.
 
     `values` are those of `compiled.function`. The times add up to `seconds`, which is by default
-    the quickest of these runs. Raises HalideError on a system other than Linux.
+    the quickest of these runs. Raises HalideError for a GPU schedule, and off Linux.
     """
+    if compiled.has_kernels:
+        raise HalideError(
+            "This schedule runs kernels, and the profiler samples only the host's instructions. "
+            "The timing shows copies apart from the rest, and the predicted costs cover kernels."
+        )
     sampler, times = Sampler(compiled), []
     with sampler.sampling() as tally:
         start = now = time.perf_counter()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from halide_nb.cost.model import predict
 from halide_nb.cost.quantities import format_bytes, format_count
 from halide_nb.cost.workload import Counts, Workload
+from halide_nb.errors import HalideError
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import READS_MEMORY, Apply, Expr, Linear, Load, MaskedLoad, Var
 from halide_nb.ir.ops import Op
@@ -43,6 +44,8 @@ class Roofline:
 
 def roofline(compiled: CompiledPipeline, values: Sequence[object], seconds: float) -> Roofline:
     """For a call of `compiled.function` with `values` that took `seconds`. Nothing runs."""
+    if compiled.has_kernels:
+        raise HalideError("This schedule runs kernels, and the roofline is that of the CPU.")
     workload = Workload(compiled, values)
     prediction = predict(workload)
     machine = prediction.machine

@@ -27,11 +27,15 @@ class Statement:
     steady_iterations: float
     tasks: float
     """How many iterations of the parallel loops around it can run at once."""
+    is_on_device: bool
+    """Whether it is inside a kernel."""
     demand: Demand = field(default_factory=Demand)
     traffic: dict[str, float] = field(default_factory=dict)
     """Bytes, by the name of the level that they come from."""
     computation: float = 0.0
     movement: float = 0.0
+    remarks: list[str] = field(default_factory=list)
+    """Sentences on a kernel or a copy, for the tooltip."""
 
     @property
     def seconds(self) -> float:
@@ -72,8 +76,11 @@ def list_statements(workload: Workload) -> dict[StatementId, Statement]:
             tasks = parent.tasks * (parent.extent if parent.is_parallel else 1) if parent else 1.0
             id_ = (unit.number, numbers[stmt])
             trips = (counts.runs[stmt], counts.iterations[stmt], counts.steady_iterations[stmt])
+            is_on_device = parent is not None and (
+                parent.is_on_device or isinstance(parent.stmt, st.Launch)
+            )
             found[id_] = this = Statement(
-                id_, stmt, unit.own_origin(stmt.origin), parent, *trips, tasks
+                id_, stmt, unit.own_origin(stmt.origin), parent, *trips, tasks, is_on_device
             )
             if isinstance(stmt, st.CallNest):
                 calls[stmt.index + 1] = this

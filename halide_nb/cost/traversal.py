@@ -87,6 +87,8 @@ def traversal(compiled: CompiledPipeline, values: Sequence[object]) -> Traversal
         notes.append(f"Only the first {len(walk.steps)} steps are shown.")
     if _has_gathers(procedure.body):
         notes.append("An access that depends on data is drawn as all that it could reach.")
+    if compiled.has_kernels:
+        notes.append("A GPU runs its blocks in any order, many at once. Copies are not shown.")
     if any(func.is_async for func in compiled.plan.stored):
         notes.append("An async producer is shown before the consumer that it runs beside.")
     if any(func.function.extern for func in compiled.plan.stored):
@@ -221,6 +223,8 @@ def _describe(name: str, stage: int, visits: Visits) -> str:
     parts = [f"{name}.update({stage - 1})" if stage else f"compute {name}"]
     if visits.merged:
         parts.append(f"all of loop {visits.merged}")
+    if visits.threads > 1:
+        parts.append(f"{visits.threads} GPU threads at once")
     if visits.lanes > 1:
         parts.append(f"{visits.lanes} lanes at once")
     return ", ".join(parts)

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Bounds, Interval, Span
-from halide_nb.algebra.linear import int_value
 from halide_nb.algebra.solve import as_at_most_zero, solve
 from halide_nb.cost.points import Points, Values
 from halide_nb.ir import stmt as st
@@ -31,6 +30,8 @@ from halide_nb.lowering.guards import without_likely
 
 Numbers = NDArray[np.int64]
 _TASK = Var("task")
+_TASKS = (LoopKind.Parallel, LoopKind.GPUBlock)
+_AT_ONCE = (LoopKind.Vectorized, LoopKind.GPUThread, LoopKind.GPULane)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Visits:
     count: int
     spans: dict[Var, Interval]
     lanes: int = 1
+    threads: int = 1  # of a GPU's block
     merged: str = ""  # the outermost spanned loop that is not a vector
     loads: tuple[Load, ...] = ()  # on the way to a Store
 
@@ -132,12 +134,14 @@ class Walk:
         low, high = bounds.lowest(loop.min) or loop.min, bounds.highest(loop.max) or loop.max
         first = visits.numbers(low)
         extents = np.maximum(visits.numbers(high) - first + 1, 0)
-        is_vector = loop.kind is LoopKind.Vectorized
+        is_vector = loop.kind in _AT_ONCE
         if is_vector or self._heights.get(loop, np.inf) <= self._depth:
+            count = int(extents.max())
             inner = replace(
                 visits,
                 spans=visits.spans | {loop.var: Interval(low, high)},
-                lanes=visits.lanes * ((int_value(high) or 0) + 1 if is_vector else 1),
+                lanes=visits.lanes * (count if loop.kind is LoopKind.Vectorized else 1),
+                threads=visits.threads * (count if is_vector and loop.kind.is_gpu else 1),
                 merged=visits.merged or ("" if is_vector else loop.var.name),
             )
             return self._where(loop.body, inner, extents > 0)
@@ -147,7 +151,7 @@ class Walk:
         outer = np.searchsorted(ends, iterations, "right")
         inner = visits.pick(outer)
         inner.points.define(loop.var, iterations + (first + extents - ends)[outer])
-        if loop.kind is LoopKind.Parallel:
+        if loop.kind in _TASKS:
             inner.points.define(_TASK, iterations + 1)
         return self._within(loop.body, inner, outer)
 
@@ -191,7 +195,7 @@ def loop_heights(body: st.Body) -> dict[st.Stmt, float]:
     for stmt in reversed(list(st.walk(body))):
         height = max((heights[inner] for part in stmt.bodies() for inner in part), default=0)
         kind = stmt.kind if isinstance(stmt, st.For) else None
-        if isinstance(stmt, st.Produce) or kind is LoopKind.Parallel:
+        if isinstance(stmt, st.Produce) or kind in _TASKS:
             height = np.inf
         heights[stmt] = height + (kind in (LoopKind.Serial, LoopKind.Unrolled))
     return heights

@@ -18,11 +18,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from halide_nb.algebra import simplify as s
 from halide_nb.cost.points import Points, Values, maximum
 from halide_nb.errors import HalideError
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import READS_MEMORY, Buffer, Field, Var
+from halide_nb.ir.expr import READS_MEMORY, ZERO, Buffer, Expr, Field, Var
 from halide_nb.ir.origin import StatementId
+from halide_nb.ir.types import Type
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import Dimension
 from halide_nb.runtime.compiler import CompiledPipeline
@@ -48,7 +50,9 @@ class Counts:
     """Of each loop, its steady state included."""
     steady_iterations: dict[st.Stmt, float] = field(default_factory=_tally)
     bytes: dict[st.Stmt, float] = field(default_factory=_tally)
-    """The largest block that each Allocate asks for."""
+    """The largest block that each Allocate asks for, or Unpack of what is only on a device."""
+    launches: dict[st.Stmt, Points] = field(default_factory=dict)
+    """For each Launch that runs, the host's variables at the most common of its runs."""
 
     def extent(self, loop: st.Stmt) -> float:
         """A loop's mean number of iterations."""
@@ -69,7 +73,7 @@ class Workload:
                 f"The pipeline takes {len(entry.parameters)} arguments, not {len(arguments)}."
             )
         outside, own = Points(), compiled.units[0].own_symbol
-        unpacks = {s.descriptor: s for s in entry.body if isinstance(s, st.Unpack)}
+        unpacks = {it.descriptor: it for it in entry.body if isinstance(it, st.Unpack)}
         self.buffers: dict[Var, list[Dimension]] = {}
         """The layout of each buffer that is passed."""
         for var, value in zip(entry.parameters, arguments, strict=True):
@@ -116,11 +120,20 @@ class Workload:
         for stmt in st.walk(entry.lowered.body):
             if isinstance(stmt, st.Allocate):
                 sizes[entry.own_symbol(stmt.buffer)] = self.lowered[0].bytes[stmt]
-            elif isinstance(stmt, st.Unpack):
+            elif isinstance(stmt, st.Unpack) and stmt in self.lowered[0].bytes:
+                sizes[entry.own_symbol(stmt.data)] = self.lowered[0].bytes[stmt]
+            elif isinstance(stmt, st.Unpack) and entry.own_symbol(stmt.data) in self.buffers:
                 data = entry.own_symbol(stmt.data)
                 last = sum((d.extent - 1) * abs(d.stride) for d in self.buffers[data])
                 sizes[data] = (last + 1) * stmt.data.element.bytes
         return sizes
+
+    def bytes_of(self, buffer: Var) -> float:
+        """The size of any buffer that is passed or allocated."""
+        return self.root_bytes.get(buffer) or max(
+            (size for stmt, size in self.conceptual.bytes.items() if buffer in stmt.defines()),
+            default=0.0,
+        )
 
     @cached_property
     def statements(self) -> dict[StatementId, st.Stmt]:
@@ -150,16 +163,33 @@ def _steering_vars(body: st.Body) -> set[Var]:
     """Those on which a loop's bounds, a condition, a size or a nest's argument depends."""
     found: set[Var] = set()
     for stmt in reversed(list(st.walk(body))):
-        steers = isinstance(stmt, st.For | st.If | st.Allocate | st.CallNest)
+        steers = isinstance(stmt, st.For | st.If | st.Allocate | st.Pack | st.CallNest)
         if steers or (isinstance(stmt, st.Let) and stmt.var in found):
             found.update(*(expr.free for expr in stmt.exprs()))
+        elif isinstance(stmt, st.Launch):
+            found.update(st.free_vars((stmt,)))
     return found
+
+
+def _largest(element: Type, extents: Sequence[Expr], points: Points, weights: Weights) -> float:
+    size: Values = float(element.bytes)
+    for extent in extents:
+        size = size * maximum(points[extent], 0)
+    return float((size * (weights > 0)).max())
+
+
+def _as_loops(launch: st.Launch) -> st.Body:
+    body = launch.body
+    for axis in (*launch.threads, *launch.blocks):
+        body = (st.For(launch.origin, axis.var, ZERO, s.sub(axis.extent, 1), body),)
+    return body
 
 
 class _Counter:
     def __init__(self, body: st.Body, points: Points, runs: float) -> None:
         self.counts = Counts()
         self.calls: dict[int, tuple[float, list[Values]]] = defaultdict(lambda: (0.0, []))
+        self._packed: dict[Buffer, float] = {}
         self._steering = _steering_vars(body)
         self._visit(body, points, np.array([runs]))
 
@@ -181,14 +211,19 @@ class _Counter:
                     if stmt.then and isinstance(stmt.then[-1], st.Return) and np.all(holds == 1):
                         return
                 case st.Allocate():
-                    size: Values = float(stmt.buffer.element.bytes)
-                    for extent in stmt.extents:
-                        size = size * maximum(points[extent], 0)
-                    largest = float((size * (weights > 0)).max())
-                    counts.bytes[stmt] = max(counts.bytes[stmt], largest)
+                    size = _largest(stmt.buffer.element, stmt.extents, points, weights)
+                    counts.bytes[stmt] = max(counts.bytes[stmt], size)
+                case st.Pack(exists=False):
+                    extents = [dimension.extent for dimension in stmt.dimensions]
+                    self._packed[stmt.descriptor] = _largest(stmt.element, extents, points, weights)
+                case st.Unpack() if stmt.descriptor in self._packed:
+                    counts.bytes[stmt] = max(counts.bytes[stmt], self._packed[stmt.descriptor])
                 case st.CallNest():
                     self.calls[stmt.index] = (total, [points[arg] for arg in stmt.arguments])
-                case st.Block() | st.Fork():
+                case st.Launch():
+                    counts.launches[stmt] = points.one(int(weights.argmax()), st.free_vars((stmt,)))
+                    self._visit(_as_loops(stmt), points, weights)
+                case st.Block() | st.Fork() | st.Kernel():
                     for inner in stmt.bodies():
                         self._visit(inner, points, weights)
 

@@ -20,6 +20,10 @@ class Arguments:
         self._problem = problem
         self._buffers: dict[tuple[Array, int, tuple[int, ...]], Data] = {}
 
+    def values(self, plan: Plan) -> tuple[Data | float, ...]:
+        """For the compiled function."""
+        return (*self.inputs(plan), *self.outputs(plan))
+
     def inputs(self, plan: Plan) -> tuple[Data | float, ...]:
         """The ImageParams, the Params and the embedded Buffers."""
         problem = self._problem

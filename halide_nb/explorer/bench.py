@@ -18,7 +18,7 @@ from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
 
-_TIMED = frozenset({"run", "time", "race", "profile"})
+_TIMED = frozenset({"run", "time", "device_time", "race", "profile"})
 _QUIET = _TIMED | {"measure_machine"}
 _HEARD = frozenset({"compile", "run"})  # the others only print the same again
 

@@ -18,7 +18,7 @@ from halide_nb.ir.origin import Source
 from halide_nb.language.handles import handles
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.diagnostics import refusal
-from halide_nb.program.schedule import Schedule
+from halide_nb.program.schedule import GpuDirective, Schedule
 from halide_nb.target import Target
 
 FILE = "<schedule>"
@@ -30,6 +30,8 @@ class Cell:
 
     text: str
     first_line: int = 1
+    target: Target | None = None
+    """What the worker compiles it for, if not the explorer's own target."""
 
     def run(
         self, algorithm: Algorithm, target: Target, *, as_written: bool = False
@@ -37,7 +39,9 @@ class Cell:
         """The schedule, and the names that the text left. Any failure is a ScheduleError."""
         fresh = handles(algorithm)
         scope = self._execute(fresh.namespace, target)
-        return fresh.schedule(target, as_written=as_written), scope
+        schedule = fresh.schedule(target, as_written=as_written)
+        _refuse_kernels_without_a_device(schedule, target)
+        return schedule, scope
 
     def _execute(self, parts: Mapping[str, object], target: Target) -> dict[str, object]:
         tree = self._parse()
@@ -104,6 +108,17 @@ def _refuse_changes_to_the_algorithm(tree: ast.AST, parts: Mapping[str, object])
             case ast.Attribute(attr="set" | "reset", value=ast.Name(id=name)) if name in parts:
                 reason = f"A schedule cannot set {name}. Pass its value in explore's inputs."
                 raise _refusal(reason, node.lineno)
+
+
+def _refuse_kernels_without_a_device(schedule: Schedule, target: Target) -> None:
+    for directive in () if target.has_gpu_feature() else schedule.directives:
+        if isinstance(directive, GpuDirective):
+            reason = (
+                "This runs on a GPU, and the target has none. Start an explorer that has one, with "
+                'hl.explore(..., target="host-opencl") or target="host-cuda". '
+                "The code is shown even if the device is not here."
+            )
+            raise refusal(reason, directive.source)
 
 
 def _object_of(node: ast.AST) -> ast.AST | None:

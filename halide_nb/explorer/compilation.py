@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from halide_nb.explorer.cell import FILE
 from halide_nb.ir.origin import Listing, StatementId, Variable
-from halide_nb.target import Target
+from halide_nb.target import DeviceAPI, Target
 
 if TYPE_CHECKING:
+    from halide_nb.cost.gpu.launches import KernelReport
+    from halide_nb.cost.workload import Workload
     from halide_nb.runtime.compiler import CompiledPipeline
 
-ListingName = Literal["conceptual_stmt", "stmt", "assembly"]
+ListingName = Literal["conceptual_stmt", "stmt", "assembly", "device_code"]
 
 _NO_UNIT = -1
+_DEVICE_LANGUAGES = {DeviceAPI.CUDA: "ptx", DeviceAPI.OpenCL: "opencl"}
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,13 @@ class Compilation:
     listings: Mapping[ListingName, LinkedText]
     directives: Mapping[StatementId, int]  # the line of the schedule's cell that caused each
     target: Target
+    kernels: "tuple[KernelReport, ...]"
 
     @classmethod
-    def of(cls, compiled: "CompiledPipeline") -> "Compilation":
+    def of(cls, compiled: "CompiledPipeline", workload: "Workload | None" = None) -> "Compilation":
+        """A workload gives numbers to the kernels' extents that depend on the arguments."""
+        from halide_nb.cost.gpu.launches import report_kernels
+
         listings = {name: LinkedText.of(getattr(compiled, name)) for name in get_args(ListingName)}
         statements, directives = listings["conceptual_stmt"].statements, {}
         for index, line in enumerate(compiled.conceptual_stmt.lines):
@@ -58,4 +65,10 @@ class Compilation:
                 # A loop that lowering removes, such as a vectorized one, still has its directive.
                 statement = statements[index] = line.statement or (_NO_UNIT, index)
                 directives[statement] = source.line
-        return cls(listings, directives, compiled.target)
+        return cls(listings, directives, compiled.target, report_kernels(compiled, workload))
+
+    def language(self, name: ListingName) -> str:
+        """What the front end highlights a listing as."""
+        if name == "device_code":
+            return _DEVICE_LANGUAGES.get(self.target.device_api(), name)
+        return name

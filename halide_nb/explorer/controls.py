@@ -19,7 +19,7 @@ from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.naming import Names
 from halide_nb.target import Target
 
-_TAKE_FACTORS = frozenset({"split", "tile", "vectorize", "unroll", "parallel"})
+_TAKE_FACTORS = frozenset({"split", "tile", "gpu_tile", "vectorize", "unroll", "parallel"})
 _PLACE = frozenset({"compute_at", "compute_root", "store_at", "store_root"})
 _FACTORS = tuple(1 << power for power in range(10))
 _MOST_COPIES = {"vectorize": 128, "unroll": 32}  # beyond these, a slider only makes a long wait

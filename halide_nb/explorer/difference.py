@@ -17,11 +17,13 @@ PART_TITLES: dict[Part, str] = {
     "schedule": "Schedule",
     "conceptual_stmt": "Conceptual Stmt",
     "stmt": "Stmt",
+    "device_code": "Device code",
     "assembly": "Assembly",
 }
 
 # Any edit renumbers temporaries, labels, registers and stack slots, so that is not a change.
 _TEMPORARIES = re.compile(r"(?<=\b[tvc])\d+\b")
+_ON_DEVICE = re.compile(r"(?:(?<=%[rpf])|(?<=%r[sd])|(?<=%fd)|(?<=\b[tvc])|(?<=_))\d+\b")
 _LABELS = r"(?<=BB|PI)\d+_\d+"
 _RENUMBERED = {
     TargetArch.X86: re.compile(
@@ -89,6 +91,11 @@ class Diff:
         """The change to the assembly, apart from the numbering of registers, labels and slots."""
         return self._unified("assembly")
 
+    @cached_property
+    def device_code(self) -> str:
+        """The change to the kernels, apart from the numbering of temporaries and labels."""
+        return self._unified("device_code")
+
     def changes(self, part: Part) -> Iterator[Change]:
         """The lines of one part's diff."""
         old, new = _lines(self.old, part), _lines(self.new, part)
@@ -97,7 +104,8 @@ class Diff:
             return _changes(old, new, lambda line: numbers.sub("", line))
         if part == "schedule":
             return _changes(old, new, str.rstrip)
-        return _changes(old, new, lambda line: _TEMPORARIES.sub("", line.strip()))
+        numbers = _ON_DEVICE if part == "device_code" else _TEMPORARIES
+        return _changes(old, new, lambda line: numbers.sub("", line.strip()))
 
     def _unified(self, part: Part) -> str:
         return "".join(f"{mark}{text}\n" for mark, text, _ in self.changes(part))
@@ -107,7 +115,8 @@ class Diff:
         verdict = f", {self._comparison}" if self._comparison else ""
         heading = f"--- {old}: {self.old.time}\n+++ {new}: {self.new.time}{verdict}\n"
         if self.old.target != self.new.target:
-            return f"{heading}Assembly\n{self.assembly}"
+            kernels = self.device_code and f"Device code\n{self.device_code}"
+            return f"{heading}{kernels}Assembly\n{self.assembly}"
         return f"{heading}Schedule\n{self.schedule}Conceptual Stmt\n{self.conceptual_stmt}"
 
     def _repr_markdown_(self) -> str:

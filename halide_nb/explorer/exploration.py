@@ -66,7 +66,8 @@ def explore(
     that is left out keeps the value that it was set to. `size` is in Halide's order, as for
     `realize`, with one size for all outputs or one for each; it defaults to their estimates. A
     schedule is stopped after `time_limit` seconds. With a `target` that this machine cannot run,
-    versions are compiled and shown, but not timed.
+    versions are compiled and shown, but not timed. GPU schedules need a target with a device, such
+    as "host-cuda" or "host-opencl".
 
     `generator` names one of a file's Generators, or an alias, and `generator_params` sets its
     options. A Generator's scalar input that is left out takes its estimate.
@@ -135,7 +136,8 @@ class Explorer:
         try:
             with self.bench.session(cancel) as session:
                 build = session.call("compile", cell)
-                first_run = session.call("run", cell) if self._reference else None
+                can_run = self._reference and not build.missing_device
+                first_run = session.call("run", cell) if can_run else None
                 version = Version(len(self.history), cell, build, self.bench, first_run)
                 self.history.append(version)
                 self.error = ""
@@ -154,12 +156,15 @@ class Explorer:
 
     def _settle(self, version: Version, session: Session) -> None:
         """Time and check a version that has run once. Whatever happens now, it stays a version."""
-        previous = self.history[version.number - 1] if version.number else None
+        before = self.history[version.number - 1]
+        previous = before if version.number and before.timing else None
         outputs = None
         try:
             outputs = replace(session, cancel=None).call("outputs", version.cell)
             self.gallery.show(version.number, outputs)
             version.timing = session.call("time", version.cell)
+            if version.kernels:
+                version.device_time = session.call("device_time", version.cell)
             if previous and _is_worth_a_race(previous, version):
                 raced = version.comparison = session.call("race", previous.cell, version.cell)
                 version.timing = raced.new
@@ -188,7 +193,7 @@ class Explorer:
         return Diff(self.version(old), self.version(new))
 
     def diff_targets(self, old: Target | str, new: Target | str, version: VersionKey = -1) -> Diff:
-        """How one version's code differs between two targets. Nothing is timed for this.
+        """How one version's code differs between two targets.
 
         print(ex.diff_targets("x86-64-linux-avx2", "arm-64-linux").assembly)
         """
@@ -274,8 +279,11 @@ class Explorer:
         text = f"{self.name}, version {version.number}: {version.time}"
         if version.timing is None:
             text += f", compiled for {version.target}"
+            text += f". {version.build.missing_device}" if version.build.missing_device else ""
         if comparison := version.comparison:
             text += f", {comparison} (was {format_seconds(comparison.old.best)})"
+        if version.device_time:
+            text += f"\n{version.device_time}"
         return text
 
     def __repr__(self) -> str:

@@ -24,9 +24,10 @@ def predicted(version: Version) -> Json:
         for name in _STMTS
     }
     own = {id_: cost.own.seconds for id_, cost in forecast.conceptual_stmt.items()}
+    where = f" on a {version.kernels[0].gpu.name}" if version.kernels else ""
     return {
         "columns": ["computation", "movement"],
-        "summary": f"predicted {format_seconds(forecast.seconds)}",
+        "summary": f"predicted {format_seconds(forecast.seconds)}{where}",
         "marks": {name: _by_line(version, name, marks[name]) for name in _STMTS},
         "hottest": _hottest(own),
         "hints": len(forecast.hints),

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from types import ModuleType
 from typing import NamedTuple
 
-from halide_nb.explorer.mnemonics import aarch64, arm, riscv, wasm, x86
+from halide_nb.explorer.mnemonics import aarch64, arm, ptx, riscv, wasm, x86
 from halide_nb.target import Target, TargetArch
 
 _TABLES = {
@@ -26,12 +27,17 @@ class _Rule(NamedTuple):
 
 def describe(instruction: str, target: Target) -> str | None:
     """For a mnemonic or a whole line, which for x86 is in Intel syntax. None if it is unknown."""
-    return _meaning(next(iter(instruction.split()), ""), target.arch, target.bits)
+    table = _TABLES.get((target.arch, target.bits))
+    return _meaning(next(iter(instruction.split()), ""), table) if table else None
+
+
+def describe_ptx(mnemonic: str) -> str | None:
+    return _meaning(mnemonic, ptx)
 
 
 @lru_cache(maxsize=4096)
-def _meaning(mnemonic: str, arch: TargetArch, bits: int) -> str | None:
-    for pattern, parts, template in _rules(arch, bits):
+def _meaning(mnemonic: str, table: ModuleType) -> str | None:
+    for pattern, parts, template in _rules(table):
         if match := pattern.fullmatch(mnemonic):
             words = [part[found] for part, found in zip(parts, match.groups(), strict=True)]
             text = " ".join(template.format(*words).split()).replace(" ,", ",")
@@ -40,10 +46,8 @@ def _meaning(mnemonic: str, arch: TargetArch, bits: int) -> str | None:
 
 
 @lru_cache
-def _rules(arch: TargetArch, bits: int) -> list[_Rule]:
+def _rules(table: ModuleType) -> list[_Rule]:
     """In a rule's pattern, `<name>` is any key of that part, and its value fills the template."""
-    if (table := _TABLES.get((arch, bits))) is None:
-        return []
     choices = {name: f"({'|'.join(map(re.escape, part))})" for name, part in table.PARTS.items()}
     return [
         _Rule(

@@ -1,18 +1,19 @@
 """Code as the front end draws it: text and links. See `extension/src/protocol.ts`."""
 
 from collections import Counter
-from typing import Any, Literal
 
 from halide_nb.explorer.branches import branches
 from halide_nb.explorer.compilation import Compilation, LinkedText, ListingName
 from halide_nb.explorer.controls import find_controls
+from halide_nb.explorer.device_listings import Json, add_banners, explain, shade_kernels
 from halide_nb.explorer.difference import PART_TITLES, Diff, Part
 from halide_nb.explorer.instructions import describe
 from halide_nb.explorer.version import Version
 from halide_nb.ir.origin import StatementId
 
-Json = dict[str, Any]
+__all__ = ["Json", "changes", "link", "listing", "low_level", "schedule", "source"]
 
+_CODE: tuple[ListingName, ...] = ("assembly", "device_code")
 _CHANGES = {"+": "added", "-": "removed", "@": "gap"}
 
 
@@ -23,14 +24,20 @@ def link(statement: StatementId) -> int:
 
 
 def listing(compilation: Compilation, name: ListingName) -> Json:
-    """Either Stmt, or the assembly."""
+    """Either Stmt, the assembly or the device code."""
     text = compilation.listings[name]
     if name == "assembly":
         return _assembly(compilation)
+    if name == "device_code":
+        return explain(low_level(compilation, text, compilation.language(name)), text, compilation)
     lines, own_lines = _lines(text), text.own_lines()
-    for statement, count in Counter(compilation.listings["assembly"].statements).items():
-        if statement and statement in own_lines:
-            lines[own_lines[statement]] |= {"jump": "assembly", "count": count}
+    for code in _CODE:  # a launch has both, and leads to its kernel
+        for statement, count in Counter(compilation.listings[code].statements).items():
+            if statement and statement in own_lines:
+                lines[own_lines[statement]] |= {"jump": code, "count": count}
+    if compilation.kernels:
+        shade_kernels(lines)
+        add_banners(lines, own_lines, compilation)
     for index, variables in text.definitions.items():
         lines[index]["defines"] = {
             it.name: f"{it.type}, in {it.range}" if it.range else it.type for it in variables
@@ -38,10 +45,8 @@ def listing(compilation: Compilation, name: ListingName) -> Json:
     return {"lines": lines, "language": name, "wraps": True}
 
 
-def low_level(
-    compilation: Compilation, text: LinkedText, language: Literal["assembly", "llvm_ir"]
-) -> Json:
-    """Assembly or LLVM IR, whose lines lead back to their statements."""
+def low_level(compilation: Compilation, text: LinkedText, language: str) -> Json:
+    """Assembly, LLVM IR or device code, whose lines lead back to their statements."""
     conceptual = set(compilation.listings["conceptual_stmt"].statements)
     ways_back: dict[StatementId | None, Json] = {
         it: {"links": [link(it)], "jump": "conceptual_stmt" if it in conceptual else "stmt"}
@@ -109,6 +114,8 @@ def changes(diff: Diff) -> Json:
         lines.append(_plain(f"From {between}. They were not timed against each other.", "gap"))
     sections = []
     for part, title in PART_TITLES.items():
+        if part == "device_code" and not (diff.old.kernels or diff.new.kernels):
+            continue
         changed = _changed_lines(diff, part)
         counts = Counter(line.get("change") for line in changed)
         tally = f"+{counts['added']} \N{MINUS SIGN}{counts['removed']}" if changed else "unchanged"
@@ -123,7 +130,8 @@ def _changed_lines(diff: Diff, part: Part) -> list[Json]:
     for mark, text, index in diff.changes(part):
         line: Json = {"text": mark + text}
         if mark != "@":
-            line["language"] = part
+            compilation = (diff.old if mark == "-" else diff.new).build.compilation
+            line["language"] = part if part == "schedule" else compilation.language(part)
         if mark in _CHANGES:
             line["change"] = _CHANGES[mark]
         if part != "schedule" and index is not None:

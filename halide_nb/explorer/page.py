@@ -3,7 +3,7 @@
 import base64
 import gzip
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,13 +15,13 @@ from halide_nb.explorer.compilation import Compilation, ListingName
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
+    from halide_nb.explorer.version import Version
     from halide_nb.runtime.compiler import CompiledPipeline
 
 BUNDLE = Path(__file__).with_name("static") / "explorer.js"
 STYLES = BUNDLE.with_suffix(".css")
 
 _OF_EVERY_VERSION = ("schedule", *get_args(ListingName), "changes", "predicted", "hints")
-_OF_OTHER_TARGETS = ("schedule", *get_args(ListingName), "changes")
 _OF_THE_NEWEST = ("measured", "profile", "traversal")  # each takes a while to make
 
 _PAGE = """\
@@ -63,12 +63,12 @@ def page(explorer: "Explorer") -> str:
 
 
 def stmt_html(compiled: "CompiledPipeline", title: str) -> str:
-    """The Generator output of this name: the Stmt beside the assembly."""
+    """The Generator output of this name: the Stmt beside the assembly or the kernels."""
     return _listings_page(compiled, title, "stmt")
 
 
 def conceptual_stmt_html(compiled: "CompiledPipeline", title: str) -> str:
-    """The Generator output of this name: the conceptual Stmt beside the assembly."""
+    """The Generator output of this name: the same with the conceptual Stmt."""
     return _listings_page(compiled, title, "conceptual_stmt")
 
 
@@ -76,7 +76,7 @@ def _listings_page(compiled: "CompiledPipeline", title: str, first: ListingName)
     compilation = Compilation.of(compiled)
     state = {"title": title, "subtitle": str(compiled.target), "versions": [], "targets": []}
     return _document(
-        state | {"kind": first, "open": [first, "assembly"]},
+        state | {"kind": first, "open": [first, "assembly"], "hasKernels": compiled.has_kernels},
         {
             f"0/{it}": panes.to_json(listings.listing(compilation, it))
             for it in compilation.listings
@@ -90,13 +90,18 @@ def _contents(explorer: "Explorer") -> Iterator[tuple[str, str]]:
         yield from ((f"{version.number}/output", pictures) for version in explorer.history)
     for version in explorer.history:
         is_newest = version is explorer.history[-1]
-        for name in _OF_EVERY_VERSION + _OF_THE_NEWEST * is_newest:
-            # What cannot be worked out, such as a profile off Linux, is left out, and it says so.
-            with suppress(HalideError):
-                yield f"{version.number}/{name}", panes.contents(explorer, version, name)
+        yield from _panes(explorer, version, _OF_EVERY_VERSION + _OF_THE_NEWEST * is_newest)
         for target, other in list(version.by_target.items())[1:]:
-            for name in _OF_OTHER_TARGETS:
-                yield f"{version.number}/{name}/{target}", panes.contents(explorer, other, name)
+            yield from _panes(explorer, other, _OF_EVERY_VERSION, f"/{target}")
+
+
+def _panes(
+    explorer: "Explorer", version: "Version", names: Iterable[str], suffix: str = ""
+) -> Iterator[tuple[str, str]]:
+    for name in names:
+        # What cannot be worked out, such as a profile off Linux, is left out, and it says so.
+        with suppress(HalideError):
+            yield f"{version.number}/{name}{suffix}", panes.contents(explorer, version, name)
 
 
 def _document(state: listings.Json, contents: Mapping[str, str]) -> str:

@@ -12,7 +12,7 @@ from halide_nb.explorer import gutters, listings
 from halide_nb.explorer.compilation import ListingName
 from halide_nb.explorer.listings import Json
 from halide_nb.explorer.sweep import Sweep
-from halide_nb.explorer.timing import Comparison
+from halide_nb.explorer.timing import Comparison, DeviceTime
 from halide_nb.explorer.version import Version
 from halide_nb.language.func import Func
 from halide_nb.language.handles import handles
@@ -30,7 +30,7 @@ def state(explorer: "Explorer", versions: Sequence[Version]) -> Json:
     return {
         "title": explorer.name,
         "subtitle": " \N{MULTIPLICATION SIGN} ".join(extents) or "scalar",
-        "versions": list(map(_summary, versions)),
+        "versions": [_summary(it) | {"others": _other_targets(it)} for it in versions],
         "targets": list(dict.fromkeys(seen)),
     }
 
@@ -94,6 +94,7 @@ _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "conceptual_stmt": partial(_listing, "conceptual_stmt"),
     "stmt": partial(_listing, "stmt"),
     "assembly": partial(_listing, "assembly"),
+    "device_code": partial(_listing, "device_code"),
     "llvm_ir": _llvm_ir,
     "predicted": gutters.predicted,
     "measured": gutters.measured,
@@ -101,6 +102,10 @@ _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "profile": _profile,
     "traversal": lambda version: vars(version.traversal),
 }
+
+
+def _other_targets(version: Version) -> Json:
+    return {str(target): _summary(it) for target, it in list(version.by_target.items())[1:]}
 
 
 def _summary(version: Version) -> Json:
@@ -120,8 +125,18 @@ def _summary(version: Version) -> Json:
         "compilation": f"compiled in {format_seconds(version.build.seconds)}",
         "comparison": version.comparison and _comparison(version.comparison),
         "check": check,
+        "hasKernels": bool(version.kernels),
+        "hasForecast": version.has_forecast,
+        "missingDevice": version.build.missing_device,
+        "deviceTime": version.device_time and _device_time(version.device_time),
         "warnings": version.build.warnings,
     }
+
+
+def _device_time(time: DeviceTime) -> list[Json]:
+    return [
+        dict(zip(("label", "seconds", "time", "detail"), it, strict=True)) for it in time.parts()
+    ]
 
 
 def _comparison(comparison: Comparison) -> Json:

@@ -1,12 +1,13 @@
 """Quick benchmarks, and what can honestly be said of two of them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from halide_nb.cost.quantities import format_seconds
+from halide_nb.cost.quantities import format_bytes, format_seconds
+from halide_nb.runtime.devices import Tally
 
 _FEWEST_RUNS, _MOST_RUNS = 5, 2000
 _SHORTEST_BURST, _LONGEST_BURST = 0.025, 0.4  # seconds, for each contender
@@ -33,6 +34,33 @@ class Timing:
         if self.runs == 1:
             return "one run"
         return f"best of {self.runs} runs, median {format_seconds(self.median)}"
+
+
+@dataclass(frozen=True, repr=False)
+class DeviceTime:
+    """One call of a GPU schedule, with a wait for each kernel and each copy."""
+
+    kernels: Tally
+    copies: Tally
+    """Between stages on the host and on the device. Every call pays for these."""
+    arguments: Tally
+    """Inputs to the device and outputs back. A version's time leaves these out."""
+
+    def __repr__(self) -> str:
+        return "; ".join(
+            f"{label} {time}" + f" ({amount})" * bool(seconds)
+            for label, seconds, time, amount in self.parts()
+        )
+
+    def parts(self) -> Iterator[tuple[str, float, str, str]]:
+        """Each one's label and seconds, and then its time and its amount in words."""
+        for label, (count, size, seconds), nouns in (
+            ("kernels", self.kernels, ("launch", "launches")),
+            ("copies between stages", self.copies, ("copy", "copies")),
+            ("not counted: arguments in and out", self.arguments, ("copy", "copies")),
+        ):
+            amount = f"{count} {nouns[count != 1]}" + (f" of {format_bytes(size)}" if size else "")
+            yield label, seconds, format_seconds(seconds) if count else "none", amount
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -10,11 +10,12 @@ from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
-from halide_nb.explorer.timing import Comparison, Timing
+from halide_nb.explorer.timing import Comparison, DeviceTime, Timing
 from halide_nb.ir.origin import StatementId
 from halide_nb.target import Target, TargetFeature
 
 if TYPE_CHECKING:
+    from halide_nb.cost.gpu.launches import KernelReport
     from halide_nb.cost.hints import Hint
     from halide_nb.cost.model import StatementCost
     from halide_nb.cost.profile import Profile
@@ -33,6 +34,12 @@ class Build:
     program: bytes  # the Algorithm and the Schedule, for `transport.loads`
     warnings: tuple[str, ...]
     seconds: float
+    missing_device: str
+    """Why its kernels cannot run on this machine, if that is all that stops them."""
+
+    @property
+    def has_kernels_for_this_host(self) -> bool:
+        return bool(self.compilation.kernels) and self.compilation.target.can_run_here()
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,9 @@ class Version:
     build: Build
     bench: "Bench"
     timing: Timing | None
-    """None if the code is for another target, and so was not run."""
+    """None if the code is for another machine, or for a device that is not here."""
+    device_time: DeviceTime | None = None
+    """Kernels and copies apart, for a GPU schedule that was timed."""
     comparison: Comparison | None = None
     """With the version before it."""
     name: str = ""
@@ -89,23 +98,37 @@ class Version:
         return Target(self.build.compilation.target)
 
     def for_target(self, target: Target | str) -> "Version":
-        """The same text compiled for another target, to read. It is neither run nor timed.
+        """The same text compiled for another target, to read.
 
         print(version.for_target("arm-64-linux").assembly)
+
+        It is timed only if it has kernels for a device of this machine, and is never checked.
         """
         key = _apart_from_jit(Target(target))
         with _retargeting:  # a widget's panes all ask at once
             if key not in self.by_target:
-                build = self.bench.ask("compile", self.cell, key)
-                other = Version(self.number, self.cell, build, self.bench, timing=None)
+                other = self._retargeted(replace(self.cell, target=key))
                 self.by_target[key], other.by_target = other, self.by_target
         return self.by_target[key]
+
+    def _retargeted(self, cell: Cell) -> "Version":
+        with self.bench.session() as session:
+            build = session.call("compile", cell)
+            if not (build.has_kernels_for_this_host and not build.missing_device):
+                return Version(self.number, cell, build, self.bench, timing=None)
+            session.call("run", cell)
+            timings = session.call("time", cell), session.call("device_time", cell)
+        other = Version(self.number, cell, build, self.bench, *timings, is_settled=True)
+        other.checking.set_result(Check("unchecked", "Only the explorer's own target is checked."))
+        return other
 
     @property
     def why_untimed(self) -> str:
         """A sentence for a version that was not run, and nothing for one that was."""
         if self.timing:
             return ""
+        if reason := self.build.missing_device:
+            return f"The kernels were compiled but not run, so not timed or checked. {reason}"
         return (
             f"The code for {self.target} was compiled but not run, so it was not timed or checked,"
             " and no cost is predicted for it."
@@ -154,8 +177,18 @@ class Version:
 
     @property
     def device_code(self) -> str:
-        """The code for a GPU. It is empty for a schedule that runs on the CPU."""
-        return ""
+        """The kernels, as PTX or OpenCL C. It is empty for a schedule that runs on the CPU."""
+        return str(self.build.compilation.listings["device_code"])
+
+    @property
+    def kernels(self) -> "tuple[KernelReport, ...]":
+        """Each kernel's launch shape, shared memory, registers and occupancy."""
+        return self.build.compilation.kernels
+
+    @property
+    def has_forecast(self) -> bool:
+        """The cost model knows this machine's CPU, and needs no device to price a kernel."""
+        return self.timing is not None or self.build.has_kernels_for_this_host
 
     @property
     def check(self) -> Check:
@@ -164,8 +197,8 @@ class Version:
 
     @property
     def predicted_seconds(self) -> float | None:
-        """The cost model's estimate of `seconds`. It knows only this machine, so it may be None."""
-        return self.forecast.seconds if self.timing else None
+        """The cost model's estimate of `seconds`, with kernels on a typical GPU. It may be None."""
+        return self.forecast.seconds if self.has_forecast else None
 
     @property
     def hints(self) -> "tuple[Hint, ...]":
@@ -192,11 +225,13 @@ class Version:
     @cached_property
     def forecast(self) -> Forecast:
         """The predicted cost of each statement."""
-        return cast("Forecast", self._ask_of_run("predict"))
+        if not self.has_forecast:
+            raise HalideError(self.why_untimed)
+        return cast("Forecast", self.bench.ask("predict", self.cell))
 
     @cached_property
     def linked_llvm_ir(self) -> LinkedText:
-        return cast("LinkedText", self.bench.ask("llvm_ir", self.cell, self.target))
+        return cast("LinkedText", self.bench.ask("llvm_ir", self.cell))
 
     def _ask_of_run(self, method: str, *arguments: object) -> object:
         self.require_timed()

@@ -27,13 +27,14 @@ _OPEN_AT_FIRST: dict[Kind, list[str]] = {
     "sweep": ["sweep"],
 }
 # These need no worker, so they go with a new version: a busy kernel delays none of them.
-_SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly"})
+_SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly", "device_code"})
 _SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
 _TYPICAL_TARGETS = [
     *("x86-64-linux-sse41", "x86-64-linux-avx2", "x86-64-linux-avx512_skylake"),
     *("arm-64-linux", "arm-64-osx-arm_dot_prod-arm_fp16", "arm-32-linux"),
     *("riscv-64-linux-rvv-vector_bits_256", "wasm-32-wasmrt-wasm_simd128"),
 ]
+_DEVICE_TARGETS = ("host-opencl", "host-cuda")
 
 
 class ExplorerWidget(anywidget.AnyWidget):
@@ -79,12 +80,14 @@ class ExplorerWidget(anywidget.AnyWidget):
 
     def _state(self) -> dict[str, Any]:
         sweep = self._explorer.last_sweep if self._is_live else None
+        labels = {str(Target(label)): label for label in _DEVICE_TARGETS}
         return panes.state(self._explorer, self._versions) | {
             "kind": self._kind,
             "open": _OPEN_AT_FIRST[self._kind],
             "error": self._error,
             "variable": self._variable,
-            "typicalTargets": _TYPICAL_TARGETS,
+            "typicalTargets": [*labels, *_TYPICAL_TARGETS],
+            "targetLabels": labels,
             "exports": SUFFIXES,
             "sweep": sweep and panes.sweep(sweep),
         }
@@ -151,6 +154,7 @@ class ExplorerWidget(anywidget.AnyWidget):
         if "target" in view:
             try:
                 version = version.for_target(view["target"])
+                self._refresh()  # the header shows what became of it
             except HalideError:
                 if name != "schedule":  # the editor must stay, to mend the fault in
                     raise

@@ -24,21 +24,24 @@ from halide_nb.explorer import channel, controls
 from halide_nb.explorer.arguments import Arguments
 from halide_nb.explorer.cell import FILE, Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
+from halide_nb.explorer.device_runs import DeviceRun
 from halide_nb.explorer.problem import Outputs, Problem
-from halide_nb.explorer.timing import Comparison, Timing, benchmark, race, time_once
+from halide_nb.explorer.timing import Comparison, DeviceTime, Timing, benchmark, race, time_once
 from halide_nb.explorer.version import Build, Forecast
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.program import transport
+from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.reference import evaluate
 from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.compiler import CompiledPipeline, compile_pipeline
-from halide_nb.target import Target
+from halide_nb.runtime.devices import why_unavailable
 
 _KEPT_PIPELINES = 8
 
 
 class _Code(NamedTuple):
+    algorithm: Algorithm
     schedule: Schedule
     written: Schedule  # as it is exported
     compiled: CompiledPipeline
@@ -49,10 +52,14 @@ class _Runnable:
     code: _Code
     values: tuple[object, ...]
     outputs: Outputs
+    on_device: DeviceRun | None
     samples: list[float] = field(default_factory=list)
 
     def __call__(self) -> None:
-        self.code.compiled.function(*self.values)
+        if self.on_device:
+            self.on_device()
+        else:
+            self.code.compiled.function(*self.values)
 
 
 class Worker:
@@ -69,27 +76,32 @@ class Worker:
         """Its peaks are measured once and kept, so that must happen while all is quiet."""
         host_machine()
 
-    def compile(self, cell: Cell, target: Target | None = None) -> Build:
-        """For the problem's target by default. Only that one's code is kept, to be run."""
+    def compile(self, cell: Cell) -> Build:
+        """Code that may be run is kept."""
         start, algorithm = time.perf_counter(), self._problem.written
         with warnings.catch_warnings(record=True, action="always") as caught:
-            if target is None and self._problem.target.can_run_here():
-                self._kept.pop(cell, None)
-                code = self._runnable(cell).code
-            else:
-                code = self._code(cell, target or self._problem.target)
+            code = self._code(cell)
+        compiled, workload, missing_device = code.compiled, None, None
+        if compiled.has_kernels:
+            workload = Workload(compiled, self._arguments.values(compiled.plan))
+        if compiled.target.can_run_here() and (cell.target is None or compiled.has_kernels):
+            self._keep(cell, self._make_runnable(code))
+            missing_device = why_unavailable(compiled.target) if compiled.has_kernels else None
         without_data = tuple(replace(image, data=None) for image in algorithm.images)
         return Build(
-            compilation=Compilation.of(code.compiled),
+            compilation=Compilation.of(compiled, workload),
             program=transport.dumps((replace(algorithm, images=without_data), code.written)),
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
+            missing_device=missing_device or "",
         )
 
     def run(self, cell: Cell) -> Timing:
         runnable = self._runnable(cell)
         for output in runnable.outputs:
             output.array.fill(0)  # what the last version wrote must not pass for this one's work
+        if runnable.on_device:
+            runnable.on_device.warm_up()
         runnable.samples = [time_once(runnable)]
         return Timing.of(runnable.samples)
 
@@ -100,6 +112,10 @@ class Worker:
         runnable = self._runnable(cell)
         return benchmark(runnable, runnable.samples)
 
+    def device_time(self, cell: Cell) -> DeviceTime | None:
+        on_device = self._runnable(cell).on_device
+        return on_device.measure() if on_device else None
+
     def race(self, old: Cell, new: Cell) -> Comparison:
         return race(self._runnable(old), self._runnable(new))
 
@@ -107,7 +123,7 @@ class Worker:
         runnable = self._runnable(cell)
         prediction = predict(Workload(runnable.code.compiled, runnable.values))
         script = Script(cell.text, FILE, cell.first_line)
-        hints = find_hints(prediction, self._problem.algorithm, runnable.code.schedule, script)
+        hints = find_hints(prediction, runnable.code.algorithm, runnable.code.schedule, script)
         return Forecast(prediction.seconds, prediction.conceptual_stmt, prediction.stmt, hints)
 
     def profile(self, cell: Cell, seconds: float) -> Profile:
@@ -122,8 +138,8 @@ class Worker:
         runnable = self._runnable(cell)
         return traversal(runnable.code.compiled, runnable.values)
 
-    def llvm_ir(self, cell: Cell, target: Target) -> LinkedText:
-        return LinkedText.of(self._code(cell, target).compiled.llvm_ir)
+    def llvm_ir(self, cell: Cell) -> LinkedText:
+        return LinkedText.of(self._code(cell).compiled.llvm_ir)
 
     def validate(self, cell: Cell) -> None:
         algorithm = self._problem.algorithm
@@ -143,27 +159,32 @@ class Worker:
         return tuple(data for array in algorithm.outputs for data in results[array])
 
     def _runnable(self, cell: Cell) -> _Runnable:
-        runnable = self._kept.pop(cell) if cell in self._kept else self._make_runnable(cell)
+        return self._keep(cell, self._kept.get(cell) or self._make_runnable(self._code(cell)))
+
+    def _keep(self, cell: Cell, runnable: _Runnable) -> _Runnable:
+        self._kept.pop(cell, None)
         self._kept[cell] = runnable
         if len(self._kept) > _KEPT_PIPELINES:
             del self._kept[next(iter(self._kept))]
         return runnable
 
-    def _make_runnable(self, cell: Cell) -> _Runnable:
-        code = self._code(cell, self._problem.target)
-        _ = code.compiled.function  # linking is no part of the first run's time
-        outputs = self._arguments.outputs(code.compiled.plan)
-        return _Runnable(code, (*self._arguments.inputs(code.compiled.plan), *outputs), outputs)
+    def _make_runnable(self, code: _Code) -> _Runnable:
+        compiled = code.compiled
+        _ = compiled.function  # linking is no part of the first run's time
+        values = self._arguments.values(compiled.plan)
+        on_device = DeviceRun(compiled, values) if compiled.has_kernels else None
+        return _Runnable(code, values, self._arguments.outputs(compiled.plan), on_device)
 
-    def _code(self, cell: Cell, target: Target) -> _Code:
+    def _code(self, cell: Cell) -> _Code:
         problem, algorithm = self._problem, self._problem.algorithm
+        target = cell.target or problem.target
         if target != problem.target:
             algorithm = settle_algorithm(problem.written, target)
         written, _ = cell.run(algorithm, target, as_written=True)
         schedule = settle_schedule(written, target)
         arrays = [image.array for image in problem.image_params]
         compiled = compile_pipeline(algorithm, schedule, target, [*arrays, *algorithm.params])
-        return _Code(schedule, written, compiled)
+        return _Code(algorithm, schedule, written, compiled)
 
 
 def _describe(warning: warnings.WarningMessage) -> str:

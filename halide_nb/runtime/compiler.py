@@ -22,7 +22,7 @@ from halide_nb.program.resolve import check_device, resolve
 from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.call import NativeFunction, Slot
 from halide_nb.runtime.linker import Library, link
-from halide_nb.runtime.listings import Listings
+from halide_nb.runtime.listings import KernelListing, Listings
 from halide_nb.runtime.units import compile_units
 from halide_nb.target import Target, require_codegen_support, require_jit_support
 
@@ -113,6 +113,18 @@ class CompiledPipeline:
     @cached_property
     def llvm_ir(self) -> Listing:
         return self._listings.llvm_ir()
+
+    @cached_property
+    def device_code(self) -> Listing:
+        return self._listings.device_code()
+
+    @property
+    def has_kernels(self) -> bool:
+        return self._listings.has_kernels
+
+    @property
+    def kernels(self) -> list[KernelListing]:
+        return self._listings.kernels
 
 
 @contextmanager

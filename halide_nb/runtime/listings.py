@@ -1,22 +1,42 @@
-"""A compiled pipeline as text: its Stmt, conceptual Stmt, assembly and LLVM IR, linked by line."""
+"""A compiled pipeline as text: both Stmts, assembly, LLVM IR and device code, linked by line."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from halide_nb.algebra.ranges import range_of
 from halide_nb.codegen.functions import ENTRY, NEST
+from halide_nb.codegen.kernels import KernelCode
 from halide_nb.codegen.listing import Numbered, assembly_lines, link_initial_values, llvm_lines
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Var
 from halide_nb.ir.origin import Line, Listing, Origin, StatementId
 from halide_nb.ir.stmt_printer import Naming, print_procedure
 from halide_nb.lowering.passes import Outline
+from halide_nb.program.drafts.loops import stage_name
 from halide_nb.program.plan import Plan
 from halide_nb.runtime.units import Unit
 
 _SYMBOLS = re.compile(rf"\b(?:{NEST}_(\d+)|{NEST}|{ENTRY})\b(?![^\"]*\"[^\"]*$)")
+_KERNEL_LABEL = re.compile(r"\S*kernel_text\d+:")
+_KERNEL_CONSTANT = re.compile(r'^(@\S*kernel_text\d+\S* = .*? c)".*')
+
+
+class KernelListing(NamedTuple):
+    """One kernel of a pipeline."""
+
+    name: str
+    statement: StatementId
+    launch: st.Launch
+    code: KernelCode
+
+
+def lowered_type(stmt: st.Stmt) -> type:
+    """The kind of statement that a conceptual one becomes."""
+    return st.Launch if isinstance(stmt, st.Kernel) else type(stmt)
 
 
 class Listings:
@@ -53,7 +73,7 @@ class Listings:
                 lowered.setdefault(key, (unit.number, number))
         entry = self._outline.conceptual
         body = _essentials(entry.body)
-        keys = {stmt: (id(stmt.origin), type(stmt)) for stmt in st.walk(body)}
+        keys = {stmt: (id(stmt.origin), lowered_type(stmt)) for stmt in st.walk(body)}
         ids = {stmt: lowered[key] for stmt, key in keys.items() if key in lowered}
         naming = Naming(lambda var: var, lambda origin: origin, self._func, self._titles, range_of)
         buffers: dict[Var, Var] = {
@@ -67,6 +87,8 @@ class Listings:
     def assembly(self) -> Listing:
         def lines_of(unit: Unit) -> Numbered:
             lines = assembly_lines(unit.code.assembly, self._titles[unit.number])
+            if "kernel_text" in unit.code.assembly:
+                lines = list(_without_kernel_text(lines))
             statements = enumerate(st.walk(unit.lowered.body), 1)
             return link_initial_values(lines, (n for n, s in statements if isinstance(s, st.Store)))
 
@@ -84,7 +106,43 @@ class Listings:
         return found
 
     def llvm_ir(self) -> Listing:
-        return self._code(lambda unit: llvm_lines(unit.llvm_text()))
+        def lines_of(unit: Unit) -> Numbered:
+            lines = llvm_lines(unit.llvm_text())
+            return [(_KERNEL_CONSTANT.sub(r'\1"..." ; device code', it), n) for it, n in lines]
+
+        return self._code(lines_of)
+
+    @cached_property
+    def has_kernels(self) -> bool:
+        return any(isinstance(it, st.Kernel) for it in st.walk(self._outline.conceptual.body))
+
+    @cached_property
+    def kernels(self) -> list[KernelListing]:
+        found = []
+        for unit in self._units if self.has_kernels else ():
+            numbers = st.number_statements(unit.lowered.body)
+            for launch, code in unit.kernels(self._titles[unit.number]):
+                origin = unit.own_origin(launch.origin)
+                name = stage_name(self._func(origin), origin.stage or 0)
+                found.append(KernelListing(name, (unit.number, numbers[launch]), launch, code))
+        return found
+
+    def device_code(self) -> Listing:
+        """Each kernel is a module of its own, under a comment that links to its launch."""
+        lines: list[Line] = []
+        units = {unit.number: unit for unit in self._units}
+        for name, statement, launch, code in self.kernels:
+            unit = units[statement[0]]
+            origins = [unit.own_origin(stmt.origin) for stmt in st.walk(unit.lowered.body)]
+            lines.append(
+                Line(f"// The kernel of {name}", statement, unit.own_origin(launch.origin))
+            )
+            lines += [
+                Line(text, (unit.number, number), origins[number - 1]) if number else Line(text)
+                for text, number in code.lines
+            ]
+            lines.append(Line(""))
+        return Listing(tuple(lines[:-1]))
 
     def _code(self, lines_of: Callable[[Unit], Numbered]) -> Listing:
         lines: list[Line] = []
@@ -100,6 +158,16 @@ class Listings:
                 lines.append(Line(named, *link))
             lines.append(Line(""))
         return Listing(tuple(lines[:-1]))
+
+
+def _without_kernel_text(lines: Numbered) -> Iterator[tuple[str, int]]:
+    is_kernel = False
+    for text, number in lines:
+        if is_kernel and text.startswith("  ."):
+            continue
+        yield text, number
+        if is_kernel := bool(_KERNEL_LABEL.fullmatch(text)):
+            yield '  .asciz "..." # device code', 0
 
 
 def _essentials(body: st.Body) -> st.Body:

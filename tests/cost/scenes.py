@@ -38,19 +38,20 @@ class Scene:
         self.parameters = [identity_of(parameter) for parameter in inputs]
         self.inputs, self.shape = list(inputs.values()), shape
 
-    def under(self, text):
-        return Scheduled(self, text)
+    def under(self, text, target=TARGET):
+        return Scheduled(self, text, hl.Target(target))
 
 
 @dataclass
 class Scheduled:
     scene: Scene
     text: str
+    target: hl.Target
 
     def __post_init__(self):
-        scene = self.scene
-        self.schedule, _ = Cell(self.text, FIRST_LINE).run(scene.algorithm, TARGET)
-        self.compiled = compile_pipeline(scene.algorithm, self.schedule, TARGET, scene.parameters)
+        scene, target = self.scene, self.target
+        self.schedule, _ = Cell(self.text, FIRST_LINE).run(scene.algorithm, target)
+        self.compiled = compile_pipeline(scene.algorithm, self.schedule, target, scene.parameters)
         self.arguments = [*scene.inputs, np.zeros(scene.shape, np.float32)]
         self.workload = Workload(self.compiled, self.arguments)
         self.prediction = predict(self.workload, MACHINE)
@@ -87,11 +88,11 @@ def variable_blur():
     return Scene(out, {src: noise(1030, 1024), reach: 3}, (1024, 1024))
 
 
-def transpose(is_staged=False):
+def transpose(is_staged=False, side=500):
     src, doubled, out = image(), hl.Func("doubled"), hl.Func("out")
     doubled[x, y] = src[x, y] * 2
     out[x, y] = (doubled if is_staged else src)[y, x]
-    return Scene(out, {src: noise(500, 500)}, (500, 500))
+    return Scene(out, {src: noise(side, side)}, (side, side))
 
 
 def product(size=256, depth=256):

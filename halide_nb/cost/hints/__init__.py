@@ -4,13 +4,15 @@ vectors       scalar loops, gathers, spills, and bounds and strides that were le
 tasks         too few or too many parallel tasks
 recomputation Funcs computed again and again, stored or inlined, and windows that do not slide
 storage       allocation in inner loops, storage that does not fold, distant initialisation
+kernels       uncoalesced access, bank conflicts, repeated launches and low occupancy
+copies        stages on the host that force copies to and from the device
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from halide_nb.cost.hints import recomputation, storage, tasks, vectors
+from halide_nb.cost.hints import copies, kernels, recomputation, storage, tasks, vectors
 from halide_nb.cost.hints.edits import Edit, Script
 from halide_nb.cost.hints.evidence import Evidence
 from halide_nb.cost.model import Prediction
@@ -33,6 +35,10 @@ _RULES = (
     storage.inner_allocations,
     storage.failed_folds,
     storage.distant_initialisations,
+    kernels.scattered_accesses,
+    kernels.repeated_launches,
+    kernels.low_occupancy,
+    copies.needless_copies,
 )
 
 

@@ -107,6 +107,20 @@ class Fix:
     def reorder(self, stage: StageKey, loops: Sequence[Var]) -> Self:
         return self._add(d.Reorder(tuple(loops), func=stage[0], stage=stage[1]), "reorder", *loops)
 
+    def gpu_threads(self, stage: StageKey, loops: Sequence[Var]) -> Self:
+        directive = d.GpuLoops((), tuple(loops), func=stage[0], stage=stage[1])
+        return self._add(directive, "gpu_threads", *loops)
+
+    def gpu_tile(
+        self, stage: StageKey, old: Sequence[Var], inner: Sequence[Var], factors: Sequence[int]
+    ) -> Self:
+        loops, tail = tuple(old), d.TailStrategy.GuardWithIf
+        amounts = tuple(const(I32, factor) for factor in factors)
+        directive = d.GpuTile(
+            loops, loops, tuple(inner), amounts, (tail,) * len(old), func=stage[0], stage=stage[1]
+        )
+        return self._add(directive, "gpu_tile", *old, *inner, *factors, tail)
+
     def atomic(self, stage: StageKey) -> Self:
         return self._add(d.Atomic(func=stage[0], stage=stage[1]), "atomic")
 
@@ -133,6 +147,10 @@ class Fix:
     def fold_storage(self, func: Array, var: Var, extent: int) -> Self:
         directive = d.FoldStorage(var, const(I32, extent), func=func)
         return self._add(directive, "fold_storage", var, extent)
+
+    def align_storage(self, func: Array, var: Var, multiple: int) -> Self:
+        directive = d.AlignStorage(var, const(I32, multiple), func=func)
+        return self._add(directive, "align_storage", var, multiple)
 
     def reorder_storage(self, func: Array, order: Sequence[Var]) -> Self:
         return self._add(d.ReorderStorage(tuple(order), func=func), "reorder_storage", *order)

@@ -1,0 +1,8 @@
+"""The cost of kernels and of copies, on a typical NVIDIA GPU of the target's capability.
+
+devices   each capability's limits, and the occupancy that they allow
+launches  each kernel's shape and resources
+warps     what a sample of warps executes, and which memory their lanes touch together
+kernels   the time that this takes
+copies    which transfers really copy, and their time
+"""

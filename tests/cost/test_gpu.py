@@ -1,0 +1,132 @@
+"""The model of kernels and copies. It needs no device, and nothing here is run."""
+
+import pytest
+
+import halide_nb as hl
+from halide_nb.cost.gpu.devices import gpu_for
+from halide_nb.cost.profile import profile
+from halide_nb.cost.roofline import roofline
+from halide_nb.cost.traversal import traversal
+from tests.cost import scenes
+
+TILED = "out.gpu_tile(x, y, xi, yi, 32, 8)\n"
+SHARED = TILED + "across.compute_at(out, x).gpu_threads(x, y)\n"
+SQUARES = "out.gpu_tile(x, y, xi, yi, 32, 32)\n"
+STAGED = "src.in_().compute_at(out, x).gpu_threads(_0, _1)\n"
+
+
+def under(scene, text):
+    return scene.under(text, "host-opencl")
+
+
+def requests(scheduled):
+    """The worst access to each buffer: its sectors or passes, and the fewest that would do."""
+    (kernel,) = scheduled.prediction.kernels
+    found = sorted(
+        (r for work in kernel.work.values() for r in work.requests), key=lambda r: r.turns
+    )
+    return {(kernel.buffer_of(r).name, r.is_store): (r.turns, r.fewest_turns) for r in found}
+
+
+# The values are those of NVIDIA's cuda_occupancy.h.
+@pytest.mark.parametrize(
+    ("capability", "threads", "shared", "registers", "blocks", "limit"),
+    [
+        (86, 256, 0, 32, 6, "threads"),
+        (86, 1024, 0, 32, 1, "threads"),
+        (86, 32, 0, 32, 16, "blocks"),
+        (86, 256, 0, 41, 5, "registers"),
+        (86, 128, 16384, 32, 5, "shared memory"),
+        (80, 96, 0, 72, 9, "registers"),
+        (75, 64, 8200, 16, 7, "shared memory"),
+        (61, 33, 0, None, 32, "threads"),
+    ],
+)
+def test_occupancy(capability, threads, shared, registers, blocks, limit):
+    gpu = gpu_for(hl.Target(f"host-cuda-cuda_capability_{capability}"))
+    occupancy = gpu.occupancy(threads, shared, registers)
+    assert (occupancy.blocks, occupancy.limit) == (blocks, limit)
+
+
+@pytest.mark.parametrize(
+    ("text", "sectors", "fewest"),
+    [
+        (TILED, 4, 4),
+        ("out.gpu_tile(x, y, xi, yi, 4, 8)", 8, 4),
+        ("out.gpu_tile(y, x, yi, xi, 32, 8)", 32, 4),
+        ("out.split(x, x, pair, 2).unroll(pair)\n" + TILED, 8, 4),
+        ("out.split(x, x, lane, 4).vectorize(lane)\n" + TILED, 16, 16),
+    ],
+)
+def test_a_warp_touches_the_sectors_that_its_lanes_are_in(text, sectors, fewest):
+    assert requests(under(scenes.blur(taps=1), text))["out", True] == (sectors, fewest)
+
+
+def test_a_kernel_has_its_shape_and_every_line_its_cost():
+    scheduled = under(scenes.blur(), SHARED)
+    prediction, lines = scheduled.prediction, scheduled.compiled.conceptual_stmt.lines
+    costs = {
+        it.text.split("[")[0].strip(): prediction.conceptual_stmt.get(it.statement) for it in lines
+    }
+
+    assert str(prediction.kernels[0].report) == (
+        "out: 32\N{MULTIPLICATION SIGN}64 blocks of 32\N{MULTIPLICATION SIGN}12 threads, "
+        "1.5 KiB shared, 100% occupancy"
+    )
+    assert (costs["across"].runs, costs["out"].runs) == (1024 * 512 * 12 / 8, 1024 * 512)
+    assert "A warp's store to out is coalesced: 4 sectors of 32 bytes." in costs["out"].notes
+    assert "cores" not in " ".join(note for it in prediction.stmt.values() for note in it.notes)
+    assert costs["kernel {"].subtree.seconds == pytest.approx(prediction.seconds, rel=0.05)
+    assert (scheduled.hints, prediction.copies) == ((), [])
+
+
+@pytest.mark.parametrize(
+    ("scene", "text", "kind"),
+    [
+        (scenes.blur, "out.gpu_tile(y, x, yi, xi, 16, 16)", "uncoalesced"),
+        (scenes.blur, TILED + "across.compute_root()", "copy"),
+        (scenes.blur, "across.compute_root().gpu_tile(x, y, xi, yi, 32, 8)", "copy"),
+        (lambda: scenes.transpose(side=2048), SQUARES, "uncoalesced"),
+        (lambda: scenes.transpose(side=2048), SQUARES + STAGED, "bank conflict"),
+    ],
+)
+def test_each_fix_removes_its_waste(scene, text, kind):
+    before = under(scene := scene(), text)
+    after = under(scene, before.hints[0].fix.apply(text))
+    assert (before.hints[0].kind, after.hints) == (kind, ())
+    assert after.prediction.seconds < before.prediction.seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("out.gpu_tile(x, y, xi, yi, 4, 2)", "out has too few threads in a block"),
+        (
+            "out.split(y, y, row, 128).gpu_tile(x, y, xi, yi, 256, 1).reorder(row, xi)",
+            "out has too few blocks",
+        ),
+        ("out.gpu_tile(x, xi, 128)", "out is launched 512 times"),
+    ],
+)
+def test_a_poor_launch_is_named(text, title):
+    assert title in [hint.title for hint in under(scenes.blur(), text).hints]
+
+
+def test_a_copy_in_a_loop_is_counted_each_time():
+    text = "out.split(y, yo, y, 64)\n" + TILED + "across.compute_at(out, yo)"
+    (copy,) = under(scenes.blur(), text).prediction.copies
+    assert (copy.buffer.name, copy.is_to_host, copy.times) == ("across", False, 8)
+    assert copy.bytes == pytest.approx(1024 * 68 * 4, rel=0.05)
+
+
+def test_views_of_the_cpu_are_refused_and_the_traversal_follows_blocks():
+    scheduled = under(scenes.blur(), SHARED)
+    for view in (profile, roofline):
+        with pytest.raises(hl.HalideError, match="runs kernels"):
+            view(scheduled.compiled, scheduled.arguments, 1.0)
+    followed = traversal(scheduled.compiled, scheduled.arguments)
+    assert [action.description for action in followed.actions] == [
+        *("compute across, 384 GPU threads at once", "compute out, 256 GPU threads at once"),
+        "free across",
+    ]
+    assert len(followed.steps) == 3 * 9
