@@ -28,6 +28,7 @@ _LIBC = ctypes.CDLL(None)
 
 # A directive that promises something of a region is drawn blindly, so the promise may be false.
 _FALSE_PROMISES = ("The fold factor of", "The bounds given for", "The storage of")
+_TOO_LARGE = "A GPU kernel needs"  # for a size that is known only at run time
 
 # By the error that official Halide 21 gives, and something that the program must then contain.
 _HALIDE_CANNOT = {
@@ -231,7 +232,7 @@ def _clamp_reads(algorithm, inputs):
 def is_fair_refusal(error):
     if isinstance(error, ScheduleError):
         return "has no bounds" not in str(error)  # every coordinate that is drawn has them
-    return isinstance(error, HalideError) and str(error).startswith(_FALSE_PROMISES)
+    return isinstance(error, HalideError) and str(error).startswith((*_FALSE_PROMISES, _TOO_LARGE))
 
 
 def _generalise(error):

@@ -1,8 +1,32 @@
 """Runs a case's program through a device API, and has NVIDIA's assembler check its PTX."""
 
+from halide_nb.codegen.kernels import print_kernel
+from halide_nb.codegen.ptx.assembler import assemble
+from halide_nb.ir.stmt import Kernel, Launch, number_statements, walk
+from halide_nb.language.snapshot import snapshot
+from halide_nb.lowering.passes import lower_nest, outline
+from halide_nb.program.resolve import resolve
 from halide_nb.target import Target
-from tests.fuzz.check import check
+from tests.fuzz.check import Outcome, check, declare, judged
 
 
 def check_on(program, is_thorough, target):
-    return check(program, is_thorough, Target(target))
+    outcome = check(program, is_thorough, Target(target))
+    return judged(_assemble, program) if outcome.kind == "agreed" else outcome
+
+
+def launches(program, target):
+    """Each kernel, with the numbers of its nest's statements. No host code is compiled."""
+    plan = resolve(*snapshot(declare(program)["pipeline"]))
+    whole = outline(plan, [*plan.images, *plan.params], target, checking=False)
+    for nest in whole.nests:
+        if any(isinstance(stmt, Kernel) for stmt in walk(nest.body)):
+            numbers = number_statements(lower_nest(nest, whole.options).body)
+            yield from ((stmt, numbers) for stmt in numbers if isinstance(stmt, Launch))
+
+
+def _assemble(program):
+    target = Target("host-cuda")
+    kernels = [print_kernel(*launch, target) for launch in launches(program, target)]
+    assert all(assemble(kernel.source) for kernel in kernels), "ptxas is not installed"
+    return Outcome("agreed") if kernels else Outcome("discarded", "No kernel is left.")
