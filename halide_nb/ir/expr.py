@@ -203,6 +203,16 @@ class Buffer(Var):
         self.table_range: Range | None = None
 
 
+class Placement(Buffer):
+    """Where a GPU kernel keeps a buffer. The copies of one in a kernel may lie apart."""
+
+    __slots__ = ("original",)
+
+    def __init__(self, original: Buffer) -> None:
+        super().__init__(original.name, original.element)
+        self.original = original
+
+
 class Apply(Expr):
     __slots__ = ("op",)
     op: Op

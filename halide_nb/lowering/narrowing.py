@@ -33,7 +33,7 @@ def reads_integers(body: st.Body) -> bool:
     """If not, there is too little integer arithmetic on data to be worth a search."""
     stored = [stmt.value for stmt in st.walk(body) if isinstance(stmt, st.Store | st.Let)]
     used = frozenset[Expr]().union(*[value.free for value in stored])
-    return any(type(var) is Buffer and var.element.is_integer for var in used)
+    return any(isinstance(var, Buffer) and var.element.is_integer for var in used)
 
 
 def is_vector_data(node: Expr) -> bool:

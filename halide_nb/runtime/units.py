@@ -15,7 +15,7 @@ from halide_nb.codegen.kernels import KernelCode, print_kernel
 from halide_nb.codegen.machine import Effort, MachineCode, compile_module, machine_identity
 from halide_nb.codegen.module import NumberedModule
 from halide_nb.ir.digest import Digest, digest
-from halide_nb.ir.expr import Var
+from halide_nb.ir.expr import Placement, Var
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import For, Launch, Procedure, Store, number_statements, transform, walk
 from halide_nb.lowering.options import Options
@@ -140,7 +140,7 @@ class Unit:
         return [(launch, printed(index, launch)) for index, launch in enumerate(launches)]
 
     def own_symbol(self, var: Var) -> Var:
-        return self._symbols.get(var, var)
+        return self._symbols.get(var.original if isinstance(var, Placement) else var, var)
 
     def own_origin(self, origin: Origin) -> Origin:
         return self._origins.get(id(origin), origin)

@@ -191,3 +191,13 @@ def test_what_cannot_launch_is_refused(schedule, reason):
     schedule(rows, out)
     with pytest.raises(hl.HalideError, match=reason):
         lowered(out, target="host-cuda")
+
+
+def test_equal_kernels_show_their_own_names():
+    for name in ("first", "second"):
+        inner, out = hl.Func(name), hl.Func("out")
+        inner[x] = x * x
+        out[x] = inner[x] + inner[x + 1]
+        out.gpu_tile(x, xo, xi, 16)
+        inner.compute_at(out, xo).gpu_threads(x)
+        assert f"[{name} at 0]" in lowered(out)

@@ -19,7 +19,7 @@ from functools import reduce
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import READS_MEMORY, TRUE, ZERO, Buffer, Expr, Load, const, load
+from halide_nb.ir.expr import READS_MEMORY, TRUE, ZERO, Buffer, Expr, Load, Placement, const, load
 from halide_nb.ir.kinds import LARGEST_ON_STACK, MemoryType
 from halide_nb.ir.traversal import rewrite
 from halide_nb.ir.types import I32
@@ -66,7 +66,7 @@ class KernelMemory:
         if stmt in self._own_sizes:
             return [self._keep_own(stmt)]
         number, counts = slots(entered if is_shared else [*self._grid.blocks[::-1], *entered])
-        buffer = Buffer(stmt.buffer.name, stmt.buffer.element)
+        buffer = Placement(stmt.buffer)
         self._moved[stmt.buffer] = buffer, s.mul(number, element_count(extents))
         if is_shared and not is_own and stmt.memory is not MemoryType.GPUShared:
             self.joint[stmt] = buffer
@@ -77,7 +77,7 @@ class KernelMemory:
         return []
 
     def _keep_own(self, stmt: st.Allocate) -> st.Allocate:
-        self._own.add(buffer := Buffer(stmt.buffer.name, stmt.buffer.element))
+        self._own.add(buffer := Placement(stmt.buffer))
         self._moved[stmt.buffer] = buffer, ZERO
         size = const(I32, self._own_sizes[stmt])
         return st.Allocate(stmt.origin, buffer, (size,), MemoryType.Stack)
