@@ -9,7 +9,7 @@ from halide_nb.runtime.translator import Function, exports_of
 from halide_nb.target import DeviceAPI
 
 DRIVERS = {
-    DeviceAPI.CUDA: ("cuda",),
+    DeviceAPI.CUDA: ("cuda", "cuda_context", "cuda_streams"),
     DeviceAPI.OpenCL: ("opencl", "opencl_context"),
 }
 """The files in `native/` that export each API's functions."""

@@ -48,7 +48,7 @@ from halide_nb.runtime.native.dialect import (
     text,
 )
 from halide_nb.runtime.native.driver import Describe, Device, Session
-from halide_nb.runtime.native.libc import Word, atoi, getenv
+from halide_nb.runtime.native.libc import Int, Word, atoi, getenv
 from halide_nb.runtime.native.lifetime import Once, start_once
 from halide_nb.runtime.native.messages import halide_error
 from halide_nb.runtime.native.system import in_forked_child
@@ -63,10 +63,6 @@ class Devices(Struct):
     with_capability: Device
     has_choice: Bool
     choice: I32
-
-
-class Int(Struct):
-    value: I32
 
 
 _devices = static(Devices)
@@ -134,13 +130,18 @@ def _release_unused(context: Ptr) -> I32:
     device = _devices.first
     status = 0
     while device and not status:
-        if device.unused.value and _is_running(device):
-            session = stack(Session)
-            status = open_session(session, context, device.interface, HalideBuffer(0))
-            status = status if status else enter(session)
-            status = close_session(session, status if status else trim(session, 0))
+        status = release_unused_of(context, device)
         device = Device(device.next)
     return status
+
+
+def release_unused_of(context: Ptr, device: Device) -> I32:
+    if not (device.unused.value and _is_running(device)):
+        return 0
+    session = stack(Session)
+    status = open_session(session, context, device.interface, HalideBuffer(0))
+    status = status if status else enter(session)
+    return close_session(session, status if status else trim(session, 0))
 
 
 def _release(context: Ptr, interface: Ptr) -> None:

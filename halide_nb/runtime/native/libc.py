@@ -24,6 +24,10 @@ class Byte(Struct):
     value: U8
 
 
+class Int(Struct):
+    value: I32
+
+
 class Word(Struct):
     """Zeroed, it is room for a result of any width that a function writes through a pointer."""
 
