@@ -140,7 +140,7 @@ def enter(session: Session) -> I32:
     if _load(session):
         return FAILED
     code = halide_cuda_acquire_context(user_context, Pointer(address_of(session.context)), True)
-    if code and _state.refusal and not _state.acquire_context:
+    if code == FAILED and _state.refusal:
         format = text("CUDA could not open device number %d: %s.")
         return fail(session, format, _chosen_device(user_context), error_name(_state.refusal))
     if code:

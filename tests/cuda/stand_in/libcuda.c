@@ -68,7 +68,7 @@ static CUresult complain(CUresult result, const char *function, const char *cond
 #define IN_CONTEXT \
     STARTED; \
     REQUIRE(depth > 0 && stack[depth - 1]->references > 0, INVALID_CONTEXT); \
-    CUcontext context = stack[depth - 1]
+    __attribute__((unused)) CUcontext context = stack[depth - 1]
 #define IN_STREAM(stream) \
     IN_CONTEXT; \
     if (!stream || stream == CU_STREAM_LEGACY) stream = context->streams[0]; \
