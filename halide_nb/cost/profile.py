@@ -125,7 +125,7 @@ class ProfiledFunction(NativeFunction):
     def __init__(self, compiled: CompiledPipeline) -> None:
         self._compiled, self._sampler = compiled, Sampler(compiled)
         function = self._sampler.function
-        super().__init__(function.entry_address, function.slots, function)
+        super().__init__(function.entry_address, function.slots, function, function.api)
 
     def run(self, values: Sequence[object], trace: TraceCallback | None) -> None:
         if any(isinstance(value, RawBuffer) for value in values):  # a bounds query

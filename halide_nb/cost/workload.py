@@ -28,6 +28,7 @@ from halide_nb.ir.types import Type
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import Dimension
 from halide_nb.runtime.compiler import CompiledPipeline
+from halide_nb.runtime.mirrors import Mirrored
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 3, 16  # of one loop
 _POINTS = 1024  # of a whole nest, after which loops get the fewest samples
@@ -151,7 +152,7 @@ class Workload:
 
 
 def _layout(value: Any) -> list[Dimension]:
-    value = getattr(value, "_memory", value)
+    value = value._host if isinstance(value, Mirrored) else value
     if not isinstance(value, Data):
         value = Data(np.asarray(value).T, (0,) * np.ndim(value))
     array = value.array

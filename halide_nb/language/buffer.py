@@ -13,8 +13,8 @@ from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.ir.types import Type as IrType
 from halide_nb.language import buffer_layout as layout
+from halide_nb.language.buffer_devices import BufferOnDevice
 from halide_nb.language.buffer_layout import Side, whole_numbers
-from halide_nb.language.buffer_shape import BufferShape
 from halide_nb.language.caller import (
     BadIndexError,
     BadTypeError,
@@ -31,10 +31,11 @@ from halide_nb.language.records import ImageRecord
 from halide_nb.language.types import Type, public_type
 from halide_nb.language.variables import name_or_anonymous
 from halide_nb.program.algorithm import Data
+from halide_nb.target import DeviceAPI
 
 
 @user_facing_methods
-class Buffer(BufferShape):
+class Buffer(BufferOnDevice):
     """Values over a box of coordinates, in memory.
 
     `Buffer(array)` shares a NumPy array's memory, and `np.asarray(buffer)` shares a Buffer's. Both
@@ -42,9 +43,9 @@ class Buffer(BufferShape):
     zeros, and may take the order of the dimensions in memory, innermost first, and a name.
 
     Indexing with ints reads or writes a value. Indexing with Exprs reads it in a definition.
-    """
 
-    _is_host_dirty = False
+    A pipeline for a GPU leaves its results on the device, and reading them copies them back.
+    """
 
     def __init__(self, *args: Any, **named: Any) -> None:
         if "type" in named or (args and isinstance(args[0], Type)):
@@ -67,19 +68,19 @@ class Buffer(BufferShape):
         self._name = expect(name, str, "A name")
         if isinstance(buffer, Buffer):
             self._name = name or buffer._name
-            self._type, self._sides, self._memory = buffer._type, buffer._sides, buffer._memory
+            self._sides = buffer._sides
+            self._view_same_memory(buffer)
             if not reverse_axes:
                 self.transpose(range(self.dimensions())[::-1])
             return
         array, self._type = layout.shared_array(buffer)
         array = array.T if reverse_axes else array
         self._set(sides_of(Data(array, (0,) * array.ndim)), array)
+        self._is_borrowed = True
 
     @property
     def _data(self) -> Data:
-        if self._memory is None:
-            raise HalideError(f"{self!r} has no memory to read or write.")
-        return self._memory
+        return self._on_host()
 
     @property
     def _element(self) -> IrType:
@@ -98,9 +99,9 @@ class Buffer(BufferShape):
         return record
 
     def _writable(self) -> NDArray[Any]:
-        if not self._data.array.flags.writeable:
+        if self._host and not self._host.array.flags.writeable:
             raise BadValueError(f"{self!r} shares the memory of a read-only array.")
-        return self._data.array
+        return self._on_host(will_write=True).array
 
     @staticmethod
     def make_scalar(type: Type, name: str = "") -> Buffer:
@@ -141,9 +142,7 @@ class Buffer(BufferShape):
 
     def same_as(self, other: Buffer) -> bool:
         """Whether two Buffers are the same view of the same memory."""
-        return (
-            self is expect(other, Buffer, "The other") or self._memory is other._memory is not None
-        )
+        return self is expect(other, Buffer, "The other") or self._host is other._host is not None
 
     def type(self) -> Type:
         """The type of its elements."""
@@ -155,35 +154,14 @@ class Buffer(BufferShape):
 
     def allocate(self) -> None:
         """Give it fresh memory, filled with zeros, of its present shape."""
-        self._set(self._sides, layout.allocate(self._element, self._sides))
+        array = layout.allocate(self._element, self._sides)
+        self._leave_mirror()
+        self._set(self._sides, array)
 
     def deallocate(self) -> None:
         """Let go of its memory and keep its shape. Other views of the memory stay valid."""
+        self._leave_mirror()
         self._set(self._sides, None)
-
-    def host_dirty(self) -> bool:
-        """Whether it is marked as changed since a device last got a copy."""
-        return self._is_host_dirty
-
-    def set_host_dirty(self, dirty: bool = True) -> None:
-        """Mark it as changed since a device last got a copy."""
-        self._is_host_dirty = bool(dirty)
-
-    def copy_to_host(self) -> int:
-        """Make sure that the values are in host memory, where they always are. It returns 0."""
-        return 0
-
-    def has_device_allocation(self) -> bool:
-        """Whether it has a copy on a device, which it never has."""
-        return False
-
-    def device_dirty(self) -> bool:
-        """Whether a device has newer values than the host, which none ever has."""
-        return False
-
-    def device_sync(self) -> int:
-        """Wait for a device's work on it, of which there is none. It returns 0."""
-        return 0
 
     def copy(self) -> Buffer:
         """The same values and coordinates in memory of its own."""
@@ -248,15 +226,18 @@ class Buffer(BufferShape):
         raise BadTypeError("A Buffer is not a sequence. Use np.asarray(buffer).")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._data.array.T, dtype=dtype, copy=copy)
+        return np.array(self._data.array.T if copy else self._lent(), dtype=dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
-        return self._data.array.T.data
+        return self._lent().data
+
+    def _lent(self) -> NDArray[Any]:
+        return self._mirror.lend(self._data.array.T)
 
     def __reduce__(self) -> tuple[object, ...]:
-        if self._memory is None:
+        if self._host is None:
             return buffer_for, (self._type, self._sides, None, self._name)
-        return buffer_of_data, (self._memory, self._name)
+        return buffer_of_data, (self._data, self._name)
 
     def __repr__(self) -> str:
         if self._type is None:
@@ -267,7 +248,7 @@ class Buffer(BufferShape):
 
     def _repr_png_(self) -> bytes | None:
         """The picture that a notebook shows for two dimensions, or three with colour channels."""
-        return None if self._memory is None else png_of(np.asarray(self))
+        return None if self._host is None else png_of(self._data.array.T)
 
 
 def _as_point(index: Any) -> Sequence[Any]:
@@ -292,4 +273,15 @@ def buffer_for(
 
 def buffer_of_data(data: Data, name: str = "") -> Buffer:
     array, type_ = layout.shared_array(data.array)
-    return buffer_for(type_, sides_of(data), array, name)
+    buffer = buffer_for(type_, sides_of(data), array, name)
+    buffer._is_borrowed = True
+    return buffer
+
+
+def buffer_on_device(
+    type_: IrType, sides: Sequence[Side], api: DeviceAPI, native: int, owner: object
+) -> Buffer:
+    """A Buffer whose values are in another library's memory, which `owner` keeps alive."""
+    buffer = buffer_for(type_, sides, layout.allocate(type_, sides))
+    buffer._mirror.wrap(api, native, owner)
+    return buffer

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from halide_nb.ir.types import Type as IrType
 from halide_nb.language import buffer_layout as layout
 from halide_nb.language.buffer_layout import BufferDimension, Side, whole_numbers
 from halide_nb.language.caller import (
@@ -21,28 +20,28 @@ from halide_nb.language.caller import (
 )
 from halide_nb.language.records import ImageRecord
 from halide_nb.program.algorithm import Data
+from halide_nb.runtime.mirrors import Mirrored
 
 Rectangle = Sequence[tuple[int, int]]
 
 
 @user_facing_methods
-class BufferShape:
+class BufferShape(Mirrored):
     """The part of Buffer that never reads or writes a value."""
 
     _name = ""
-    _type: IrType | None = None
     _sides: tuple[Side, ...] = ()
-    _memory: Data | None = None
     _embedded: ImageRecord | None = None
 
     def _set(self, sides: Sequence[Side], array: NDArray[Any] | None) -> None:
-        self._sides = tuple(sides)
-        self._memory = None if array is None else Data(array, tuple([side.min for side in sides]))
+        self._sides, is_on_device = tuple(sides), self._memory is not self._host
+        self._host = None if array is None else Data(array, tuple([side.min for side in sides]))
+        self._memory = None if is_on_device else self._host
         if self._embedded is not None:
             self._embedded.touch()
 
     def _reshape(self, sides: Sequence[Side], view: Callable[[NDArray[Any]], Any]) -> None:
-        self._set(sides, None if self._memory is None else view(self._memory.array))
+        self._set(sides, None if self._host is None else view(self._host.array))
 
     def _axis(self, dimension: object, count: int | None = None) -> int:
         index = whole_number(dimension, "A dimension")
@@ -174,7 +173,8 @@ class BufferShape:
 
     def _view(self, change: Callable[..., None], *args: Any, **named: Any) -> Self:
         view = object.__new__(type(self))
-        view._type, view._sides, view._memory = self._type, self._sides, self._memory
+        view._sides = self._sides
+        view._view_same_memory(self)
         change(view, *args, **named)
         return view
 

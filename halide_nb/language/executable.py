@@ -44,7 +44,9 @@ class Executable:
                 raise HalideError(
                     f"The pipeline uses {missing.identity.name}, which is not among its arguments."
                 )
-        self.embedded = [image.data for image in algorithm.images if image.data is not None]
+        buffers = {it.array: it.buffer for it in snapshot.of_kind(ImageRecord)}
+        # Views, which keep their shape if the Buffer is cropped later.
+        self.embedded = [Buffer(buffers[image.array]) for image in algorithm.images if image.data]
         funcs: list[FuncRecord] = snapshot.of_kind(FuncRecord)
         callbacks = {name: record.callback for name, record in snapshot.callbacks().items()}
         paths = {record.array: record.debug_file for record in funcs if record.debug_file}
@@ -194,7 +196,7 @@ def _function_of(compiled: CompiledPipeline) -> NativeFunction:
 
 
 def _has_no_memory(value: object) -> bool:
-    return isinstance(value, Buffer) and value.defined() and value._memory is None
+    return isinstance(value, Buffer) and value.defined() and value._host is None
 
 
 def _maker(type_: IrType, sides: Sequence[Side]) -> Callable[[], Buffer]:

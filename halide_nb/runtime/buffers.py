@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from halide_nb.runtime.native.abi import HalideBuffer, HalideDimension, HalideTy
 from halide_nb.runtime.native.dialect import size_of
 
 INT32_RANGE = range(-(2**31), 2**31)
+_HEADER = struct.Struct("QPPQIiPP")  # HalideBuffer, in one step
 
 
 class Dimension(NamedTuple):
@@ -34,15 +36,42 @@ class Memory(bytearray):
 
 
 class RawBuffer(Memory):
-    """A halide_buffer_t with a shape and no data: a question for a bounds query."""
+    """A halide_buffer_t. With a shape and no data, it is a question for a bounds query."""
 
     def __init__(self, type: Type, region: Sequence[Sequence[int]]) -> None:
         super().__init__(size_of(HalideBuffer) + len(region) * size_of(HalideDimension))
         self.struct = HalideBuffer(self.address)
-        write_type(self.struct.type, type)
-        self.struct.dimensions = len(region)
-        self.struct.dim = HalideDimension(self.struct[1])
+        shape = (type.abi_code, len(region), self.address + _HEADER.size)
+        _HEADER.pack_into(self, 0, 0, 0, 0, 0, *shape, 0)
         set_region(self.struct, region)
+
+    @staticmethod
+    def of(data: Data, type: Type) -> RawBuffer:
+        """It does not keep `data` alive."""
+        array, dims, dense = data.array, list[int](), 1
+        for first, extent, stride in zip(data.mins, array.shape, array.strides, strict=True):
+            # NumPy leaves the stride of a one-element axis arbitrary.
+            is_moot = extent == 1 and not 0 < abs(stride) < 2**31
+            dims += (first, extent, dense if is_moot else stride // array.itemsize, 0)
+            dense = min(dense * extent, INT32_RANGE[-1])
+        raw = RawBuffer.__new__(RawBuffer)
+        Memory.__init__(raw, _HEADER.size + 4 * len(dims))
+        raw.struct = HalideBuffer(raw.address)
+        shape = (type.abi_code, array.ndim, raw.address + _HEADER.size)
+        _HEADER.pack_into(raw, 0, 0, 0, array.ctypes.data, 0, *shape, 0)
+        struct.pack_into(f"{len(dims)}i", raw, _HEADER.size, *dims)
+        return raw
+
+    @property
+    def device_state(self) -> tuple[int, int, int]:
+        """Its `device`, `device_interface` and `flags`."""
+        device, interface, _, flags, *_ = _HEADER.unpack_from(self)
+        return device, interface, flags
+
+    @device_state.setter
+    def device_state(self, state: tuple[int, int, int]) -> None:
+        _, _, host, _, *shape = _HEADER.unpack_from(self)
+        _HEADER.pack_into(self, 0, state[0], state[1], host, state[2], *shape)
 
 
 @cache

@@ -10,7 +10,7 @@ import ctypes
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +27,14 @@ from halide_nb.runtime.buffers import (
     fits,
     write_type,
 )
+from halide_nb.runtime.device_call import enter_with_buffers
 from halide_nb.runtime.library import runtime_symbols
+from halide_nb.runtime.mirrors import Mirrored
 from halide_nb.runtime.native import entry, floats
 from halide_nb.runtime.native.cpython import METH_FASTCALL, PyMethodDef
 from halide_nb.runtime.native.dialect import size_of
 from halide_nb.runtime.report import Report, TraceCallback, deliver
+from halide_nb.target import DeviceAPI
 
 __all__ = ["Dimension", "NativeFunction", "Slot"]
 
@@ -75,18 +78,26 @@ class NativeFunction:
     to stay loaded. Many threads may call one NativeFunction at once.
     """
 
-    def __init__(self, entry_address: int, slots: Sequence[Slot], keep_alive: object) -> None:
-        self.entry_address = entry_address
+    def __init__(
+        self,
+        entry_address: int,
+        slots: Sequence[Slot],
+        keep_alive: object,
+        api: DeviceAPI = DeviceAPI.Host,
+    ) -> None:
+        self.entry_address, self.api = entry_address, api
         self.slots = tuple(slots)
         self._keep_alive = keep_alive
         self._enter = _bind(entry_address, self.slots)
+        if api is not DeviceAPI.Host:
+            self._enter = partial(enter_with_buffers, self._enter, api, self.slots)
 
     def __call__(self, *values: object, trace: TraceCallback | None = None) -> None:
         """Run the pipeline without the GIL, given one value for each slot.
 
         A buffer's value is an array or other buffer-protocol object (its last axis is dimension 0,
         and its mins are 0), a Data, or an object whose attribute `_memory` is a Data. Nothing is
-        copied. Trace events go to `trace` after the run, or else are printed.
+        copied, but to and from a device. Trace events go to `trace` after the run, or else are printed.
         """
         self.run(values, trace)
 
@@ -200,6 +211,8 @@ def _plain_number(slot: Slot, value: Any) -> object:
 def _plain_buffer(slot: Slot, value: Any) -> object:
     """An exact `ndarray` or `Data` that shares the memory of `value`, or else `value`."""
     data = getattr(value, "_memory", value)
+    if isinstance(value, Mirrored) and value._host is not None:
+        data = value._on_host(will_write=slot.is_output)
     if isinstance(data, Data):
         return Data(_plain_array(slot, data.array), tuple(map(operator.index, data.mins)))
     if isinstance(value, np.ndarray):

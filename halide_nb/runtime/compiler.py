@@ -73,7 +73,9 @@ class CompiledPipeline:
                 addresses.append(libraries[key].address(NEST))
                 imports[nest_symbol(index)] = addresses[-1]
             entry = link(self.units[0].code.object, imports, [ENTRY], api)
-        function = NativeFunction(entry.address(ENTRY), self._slots(), (entry, *libraries.values()))
+        function = NativeFunction(
+            entry.address(ENTRY), self._slots(), (entry, *libraries.values()), api
+        )
         return function, [function.entry_address, *addresses]
 
     def _slots(self) -> list[Slot]:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from halide_nb.codegen.launching import interface_symbol
 from halide_nb.errors import HalideError
-from halide_nb.runtime.library import address_of_export, device_symbols, native
-from halide_nb.runtime.native import device_sessions, devices, journal
+from halide_nb.runtime.library import device_symbols, native
+from halide_nb.runtime.native import device_sessions, journal
 from halide_nb.runtime.native.abi import DeviceInterface
 from halide_nb.target import DeviceAPI, Target
 
@@ -29,14 +29,18 @@ def interface_of(api: DeviceAPI) -> DeviceInterface:
     return DeviceInterface(function())
 
 
-def call(function: Callable[..., object], *arguments: int) -> None:
-    """Call an export that takes a user context and up to three more words, and raise its error."""
+def call(name: str, *arguments: int | DeviceAPI) -> None:
+    """Call an export that takes a user context and up to three more words, and raise its error.
+
+    An API stands for its interface.
+    """
+    apis = [it for it in arguments if isinstance(it, DeviceAPI)]
+    function = device_symbols(apis[0] if apis else None)[name]
+    words = [interface_of(it) if isinstance(it, DeviceAPI) else it for it in arguments]
     message = ctypes.create_string_buffer(_MESSAGE_BYTES)
-    first, second, third = (*arguments, 0, 0, 0)[:3]
+    first, second, third = (*words, 0, 0, 0)[:3]
     report: Callable[..., None] = native(journal.halide_nb_call_reporting)
-    report(
-        address_of_export(function), first, second, third, ctypes.addressof(message), _MESSAGE_BYTES
-    )
+    report(function, first, second, third, ctypes.addressof(message), _MESSAGE_BYTES)
     if message[0] != b"\0":
         raise HalideError(message.value.decode(errors="replace").rstrip())
 
@@ -44,7 +48,7 @@ def call(function: Callable[..., object], *arguments: int) -> None:
 def sync(target: Target) -> None:
     """Wait until the target's device, if it has one, has done all that it was asked to."""
     if (api := target.device_api()) is not DeviceAPI.Host:
-        call(devices.halide_device_sync_global, interface_of(api))
+        call("halide_device_sync_global", api)
 
 
 def why_unavailable(target: Target) -> str | None:
@@ -58,7 +62,7 @@ def why_unavailable(target: Target) -> str | None:
 
 def release(target: Target) -> None:
     """Free the memory and the kernels that are kept for reuse on the target's device."""
-    call(devices.halide_device_release, interface_of(target.device_api()))
+    call("halide_device_release", target.device_api())
 
 
 class Tally(NamedTuple):

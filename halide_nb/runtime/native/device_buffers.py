@@ -193,11 +193,15 @@ def _alias(context: Ptr, source: HalideBuffer, sliced: I32, position: I32, to: H
     ):
         halide_error(context, text("A crop has device memory already, or the wrong dimensions."))
         return CROP_FAILED
-    offset = offset_of(source)
+    start = 0
     for d in range(source.dimensions):
         low = position if d == sliced else to.dim[d - (0 <= sliced < d)].min
-        offset += (low - source.dim[d].min) * source.dim[d].stride * element_bytes(source)
-    if not refer(to, source.device_interface, memory_of(source), offset):
+        start += (low - source.dim[d].min) * source.dim[d].stride * element_bytes(source)
+    return view_at(context, source, start, to)
+
+
+def view_at(context: Ptr, source: HalideBuffer, start: I64, to: HalideBuffer) -> I32:
+    if not refer(to, source.device_interface, memory_of(source), offset_of(source) + start):
         halide_error(context, text("The host has no memory left for a crop."))
         return CROP_FAILED
     to.flags = to.flags & ~DEVICE_DIRTY | source.flags & DEVICE_DIRTY

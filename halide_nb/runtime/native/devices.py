@@ -23,6 +23,7 @@ from halide_nb.runtime.native.device_buffers import (
     device_slice,
     device_sync,
     sync_all,
+    view_at,
     wrap_native,
 )
 from halide_nb.runtime.native.device_kernels import unload_kernels
@@ -164,6 +165,11 @@ def halide_nb_abandon(context: Ptr, buffer: HalideBuffer) -> None:
     """Free the device memory of a pipeline that has failed. The buffer may be null."""
     if buffer:
         halide_device_free(context, buffer)
+
+
+def halide_nb_device_view(context: Ptr, source: HalideBuffer, start: I64, to: HalideBuffer) -> I32:
+    """A crop of any shape, whose first element is `start` bytes after that of `source`."""
+    return view_at(context, source, start, to)
 
 
 def halide_set_gpu_device(index: I32) -> None:
