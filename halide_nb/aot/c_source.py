@@ -9,6 +9,7 @@ from halide_nb.aot.pipeline import Pipeline, Table
 from halide_nb.aot.sources import c_header, heading, in_namespaces, parameter_names, type_literal
 from halide_nb.codegen.c_family.names import string_literal
 from halide_nb.codegen.c_family.source import print_pipelines
+from halide_nb.errors import HalideError
 from halide_nb.lowering.passes import Outline, outline
 from halide_nb.program.plan import Plan
 from halide_nb.runtime.portable import refuse_profiling
@@ -18,7 +19,12 @@ _BYTES_IN_A_LINE = 24
 
 def c_source(pipelines: Sequence[Pipeline]) -> str:
     refuse_profiling(target := pipelines[0].compiled.target)
-    header = c_header([pipeline.interface for pipeline in pipelines])
+    if target.device_features():
+        raise HalideError(
+            f"Cannot write c_source for {target}: it does not launch kernels.\n"
+            "  Ask for a static_library, and for device_code to read the kernels."
+        )
+    header = c_header([pipeline.interface for pipeline in pipelines], target)
     bodies = {f"{it.interface.flat_name}_impl": _parts(it) for it in pipelines}
     printed = print_pipelines(bodies, target)
     return "\n".join((header, str(printed), *map(_definitions, pipelines, bodies)))

@@ -57,7 +57,6 @@ class ArgumentKind(Enum):
 
 
 UNAVAILABLE = {
-    OutputFileType.device_code: "a target with a device",
     OutputFileType.featurization: "an autoscheduler",
     OutputFileType.schedule: "an autoscheduler",
     OutputFileType.hlpipe: "serialisation",

@@ -21,7 +21,7 @@ from halide_nb.aot.pipeline import Pipeline
 from halide_nb.aot.program import Program
 from halide_nb.errors import HalideError
 from halide_nb.runtime.compiler import collection_paused
-from halide_nb.target import Target, TargetFeature
+from halide_nb.target import DeviceAPI, Target, TargetFeature
 
 Paths = Mapping[OutputFileType, Path]
 Files = dict[Path, str | bytes]
@@ -88,8 +88,12 @@ class _Build:
             case _O.llvm_assembly:
                 return self.code.llvm_assembly()
             case _O.c_header:
-                return sources.c_header([it.interface for it in self.pipelines])
-            case _O.stmt | _O.conceptual_stmt:
+                return sources.c_header([it.interface for it in self.pipelines], self.target)
+            case _O.device_code if self.target.device_api() is DeviceAPI.Host:
+                raise HalideError(
+                    f"Cannot write device_code: it needs a device, and {self.target} has none."
+                )
+            case _O.stmt | _O.conceptual_stmt | _O.device_code:
                 return "".join(str(getattr(it.compiled, kind.name)) for it in self.pipelines)
             case _O.stmt_html | _O.conceptual_stmt_html:
                 pipeline = self._only(kind)
@@ -157,7 +161,8 @@ def _common(targets: Sequence[Target]) -> Target:
         raise HalideError(f"{listed} must have the same architecture, bits and operating system.")
     first = targets[0]
     features = reduce(frozenset.intersection, (target.features for target in targets))
-    return Target(first.os, first.arch, first.bits, features)
+    devices = (target.device_features() for target in targets)  # The runtime drives any of them.
+    return Target(first.os, first.arch, first.bits, features.union(*devices))
 
 
 @collection_paused()
@@ -191,7 +196,7 @@ def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], path
             own = {suffix: variant.code for suffix, variant in variants.items()}
             files[path] = _library(path, glue | own, common)
         elif kind is _O.c_header:
-            files[path] = sources.c_header([outer])
+            files[path] = sources.c_header([outer], common)
         elif kind is _O.compiler_log:
             files[path] = json.dumps([it.log() for it in variants.values()], indent=2) + "\n"
         elif kind in _OF_ONE_INTERFACE:

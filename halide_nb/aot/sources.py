@@ -10,8 +10,11 @@ from string import Template
 from halide_nb.aot.interface import PLAIN, Argument, Interface
 from halide_nb.aot.mangling import CType, c_type, prototype
 from halide_nb.codegen.c_family.names import CPP_KEYWORDS, Names, string_literal
+from halide_nb.codegen.launching import interface_symbol
 from halide_nb.errors import HalideError
 from halide_nb.ir import types
+from halide_nb.runtime.drivers import DRIVERS
+from halide_nb.target import Target
 
 _TORCH_TYPES = {
     types.BOOL: "Bool",
@@ -57,11 +60,13 @@ def type_literal(type_: types.Type) -> str:
     return f"halide_type_t{{halide_type_{type_.code.name.lower()}, {type_.bits}, 1}}"
 
 
-def c_header(interfaces: Sequence[Interface]) -> str:
+def c_header(interfaces: Sequence[Interface], target: Target) -> str:
+    apis = filter(target.supports_device_api, DRIVERS)
+    devices = (template("device.h", interface=interface_symbol(api)) for api in apis)
     return template(
         "header.h",
         guard="_".join(interface.flat_name for interface in interfaces) or "RUNTIME",
-        abi=template("abi.h"),
+        abi="\n".join((template("abi.h"), *devices)),
         declarations="\n".join(map(_declarations, interfaces)),
     )
 
@@ -80,7 +85,7 @@ def _about(interface: Interface) -> dict[str, str]:
         "name": interface.name,
         "flat_name": interface.flat_name,
         "qualified_name": interface.qualified_name,
-        "header": c_header([interface]),
+        "header": c_header([interface], interface.target),
         "errors": template("errors.h"),
     }
 
@@ -120,11 +125,12 @@ def pytorch_wrapper(interface: Interface) -> str:
     """`NAME_th_` takes a tensor for each buffer, and passes a null user context."""
     named = list(zip(interface.arguments, parameter_names(interface), strict=True))
     parameters, operands = [], ["nullptr"] * interface.has_context
-    views = ""
+    views, buffers = "", []
     for index, (argument, name) in enumerate(named[interface.has_context :]):
         if argument.is_buffer:
             parameters.append(f"at::Tensor &{name}")
             operands.append(f"halide_view{index}")
+            buffers.append(operands[-1])
             views += f"    ::halide_nb::TensorView {operands[-1]}({name}, {_tensor(argument)});\n"
         else:
             parameters.append(c_type(argument).declaring(name))
@@ -132,7 +138,8 @@ def pytorch_wrapper(interface: Interface) -> str:
     function = (
         f"inline int {interface.name}_th_({', '.join(parameters)}) {{\n{views}"
         "    const auto halide_message = ::halide_nb::Errors::of(\n"
-        f"        [&] {{ return ::{interface.qualified_name}({', '.join(operands)}); }});\n"
+        f"        [&] {{ return ::{interface.qualified_name}({', '.join(operands)}); }},\n"
+        f"        {{{', '.join(buffers)}}});\n"
         "    TORCH_CHECK(halide_message.empty(), halide_message);\n"
         "    return 0;\n}\n"
     )

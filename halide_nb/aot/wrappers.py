@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from halide_nb.aot.interface import ARGV, METADATA, PLAIN, Argument, Interface
 from halide_nb.aot.mangling import symbol
 from halide_nb.aot.pipeline import Pipeline, Table
+from halide_nb.codegen.allocation import BUFFER
 from halide_nb.codegen.functions import emit_entry
 from halide_nb.codegen.llvm_types import in_memory, type_name
 from halide_nb.codegen.module import Module, quoted
@@ -46,9 +47,21 @@ class Wrappers:
         if self._interface.has_context:
             lines += ["%holder = load ptr, ptr %argv", "%context = load ptr, ptr %holder"]
             context = "%context"
+        frees = []
         for index, source in enumerate(arguments):
-            value = self._table(source) if isinstance(source, Table) else f"%argument{index}"
-            if isinstance(source, int):
+            value = f"%argument{index}"
+            if isinstance(source, Table) and pipeline.compiled.outline.options.device:
+                # Each call has its own copy on the device, since calls may differ in context.
+                free = self._module.declare("halide_device_free", "i32", "ptr, ptr")
+                frees.append(f"call i32 {free}(ptr {context}, ptr {value})")
+                lines += [
+                    f"{value} = alloca {BUFFER}",
+                    f"%table{index} = load {BUFFER}, ptr {self._table(source)}",
+                    f"store {BUFFER} %table{index}, ptr {value}",
+                ]
+            elif isinstance(source, Table):
+                value = self._table(source)
+            else:
                 lines += [
                     f"%from{index} = getelementptr ptr, ptr %argv, i32 {source}",
                     f"{value} = load ptr, ptr %from{index}",
@@ -63,6 +76,7 @@ class Wrappers:
             "ret i32 %refusal",
             "run:",
             f"%status = call i32 {run}(ptr {context}, ptr %inner)",
+            *frees,
             "ret i32 %status",
         ]
         self._finish(lines)
@@ -104,7 +118,8 @@ class Wrappers:
         """They are a function of their own, so that the entry point stays the JIT's."""
         compiled, name = pipeline.compiled, f"{self._stem}.check"
         symbols = Symbols(compiled.plan, compiled.signature)
-        body = tuple(stmt for argument in symbols.arguments for stmt in check_descriptor(argument))
+        has_device = bool(compiled.outline.options.device)
+        body = tuple(stmt for it in symbols.arguments for stmt in check_descriptor(it, has_device))
         checks = lower_entry(Procedure(tuple(symbols.parameters), body), compiled.outline.options)
         emit_entry(self._module, name, checks, defaultdict(int))
         return f"@{name}"

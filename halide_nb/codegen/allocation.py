@@ -12,8 +12,8 @@ from halide_nb.ir.expr import Buffer, text
 from halide_nb.ir.kinds import LARGEST_ON_STACK
 from halide_nb.ir.types import F64, HANDLE, I32, I64
 
-_BUFFER = "{i64, ptr, ptr, i64, i32, i32, ptr, ptr}"  # halide_buffer_t
-_HOST, _FLAGS, _TYPE, _DIMENSIONS, _DIM = range(2, 7)
+BUFFER = "{i64, ptr, ptr, i64, i32, i32, ptr, ptr}"  # halide_buffer_t
+_DEVICE, _INTERFACE, _HOST, _FLAGS, _TYPE, _DIMENSIONS, _DIM = range(7)
 _FIELDS = 4  # a halide_dimension_t has a min, an extent, a stride and flags
 
 
@@ -103,18 +103,18 @@ class Allocations:
 
 def flags_of(values: Values, descriptor: Value) -> Value:
     """The address of a halide_buffer_t's flags."""
-    return values.builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {_FLAGS}")
+    return values.builder.here(f"getelementptr {BUFFER}, ptr {descriptor}, i32 0, i32 {_FLAGS}")
 
 
 def _field(values: Values, descriptor: Value, index: int) -> Value:
-    place = values.builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
+    place = values.builder.here(f"getelementptr {BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
     return values.builder.here(f"load ptr, ptr {place}")
 
 
 def inspect(values: Values, stmt: st.Inspect) -> None:
     builder, descriptor = values.builder, values.exact(stmt.descriptor)
-    for index, var in zip((_FLAGS, _TYPE, _DIMENSIONS), stmt.defines(), strict=True):
-        place = builder.here(f"getelementptr {_BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
+    for index, var in zip((_FLAGS, _TYPE, _DIMENSIONS, _DEVICE), stmt.defines(), strict=False):
+        place = builder.here(f"getelementptr {BUFFER}, ptr {descriptor}, i32 0, i32 {index}")
         values.define(var, builder.here(f"load i{var.type.bits}, ptr {place}"))
 
 
@@ -152,4 +152,4 @@ def pack(values: Values, stmt: st.Pack) -> None:
         f"ptr {fill_struct(values, layout, fields)}",
         "ptr null",
     ]
-    values.define(stmt.descriptor, fill_struct(values, _BUFFER, header + shape))
+    values.define(stmt.descriptor, fill_struct(values, BUFFER, header + shape))

@@ -8,12 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from halide_nb.algebra.simplify import cast
 from halide_nb.codegen import allocation, memory
 from halide_nb.codegen.builder import Value
-from halide_nb.codegen.effects import fill_struct
+from halide_nb.codegen.effects import fill_struct, message_call
 from halide_nb.codegen.kernels import KERNEL, print_kernel
 from halide_nb.codegen.llvm_types import in_memory, type_name
 from halide_nb.codegen.values import Values
-from halide_nb.ir.expr import Buffer, Expr, Var
+from halide_nb.ir.expr import ONE, Buffer, Expr, Var, text
 from halide_nb.ir.stmt import (
+    DEVICE_DIRTY,
+    HOST_DIRTY,
     Body,
     GridAxis,
     Launch,
@@ -25,16 +27,15 @@ from halide_nb.ir.stmt import (
     walk,
 )
 from halide_nb.ir.types import I64
-from halide_nb.target import DeviceAPI
+from halide_nb.target import DeviceAPI, TargetFeature
 
 Call = Callable[[str, Sequence[tuple[str, object]]], None]
 """Calls a function of the runtime with the user context and these, and passes its failure on."""
 
-_HOST_DIRTY, _DEVICE_DIRTY = 1, 2
 _CHANGE_OF_FLAGS = {
-    TransferKind.SET_HOST_DIRTY: ("or", _HOST_DIRTY),
-    TransferKind.SET_DEVICE_DIRTY: ("or", _DEVICE_DIRTY),
-    TransferKind.DISCARD: ("and", ~(_HOST_DIRTY | _DEVICE_DIRTY)),
+    TransferKind.SET_HOST_DIRTY: ("or", HOST_DIRTY),
+    TransferKind.SET_DEVICE_DIRTY: ("or", DEVICE_DIRTY),
+    TransferKind.DISCARD: ("and", ~(HOST_DIRTY | DEVICE_DIRTY)),
 }
 
 
@@ -45,6 +46,17 @@ def interface_symbol(api: DeviceAPI) -> str:
 
 def _is_transfer(stmt: Stmt, kind: TransferKind, descriptor: Buffer) -> bool:
     return isinstance(stmt, Transfer) and stmt.kind is kind and stmt.descriptor is descriptor
+
+
+def _announcement(launch: Launch) -> list[Expr]:
+    """It follows the line in which `lowering/debug_log.py` names the kernel."""
+    parts: list[Expr | str] = []
+    for axes, noun in ((launch.blocks, " blocks of"), (launch.threads, " threads,")):
+        extents = [axis.extent for axis in axes] or [ONE]
+        parts += [*(it for extent in extents for it in (" ", extent, " x")), noun]
+        del parts[-2]
+    parts = [" ", *parts, " ", launch.shared_bytes, " shared bytes\n"]
+    return [text(part) if isinstance(part, str) else part for part in parts]
 
 
 class DeviceCalls:
@@ -60,8 +72,8 @@ class DeviceCalls:
         values, module = self._values, self._values.module
         source = print_kernel(stmt, numbers, module.target).source
         digest = int.from_bytes(hashlib.sha256(source).digest()[:8], signed=True)
-        text = [f"i64 {digest}", f"i64 {len(source)}"]
-        text += [f"ptr {module.string(part, 'kernel_text')}" for part in (source, KERNEL)]
+        code = [f"i64 {digest}", f"i64 {len(source)}"]
+        code += [f"ptr {module.string(part, 'kernel_text')}" for part in (source, KERNEL)]
         parameters, descriptors = stmt.parameters(), dict(stmt.memory)
         fields = [field for var in parameters for field in self._argument(var, descriptors)]
         shape = [
@@ -71,7 +83,9 @@ class DeviceCalls:
             f"i64 {len(parameters)}",
             f"ptr {fill_struct(values, f'[{len(fields)} x i64]', fields)}",
         ]
-        structs = (self._interface(), self._struct(text), self._struct(shape))
+        if module.target.has_feature(TargetFeature.Debug):
+            self._builder.do(message_call(values, "halide_nb_print", _announcement(stmt)))
+        structs = (self._interface(), self._struct(code), self._struct(shape))
         self._call("halide_nb_launch", [("ptr", struct) for struct in structs])
 
     def transfer(self, stmt: Transfer) -> None:

@@ -30,6 +30,10 @@ OnExpr = Callable[[Expr], Expr]
 OnBody = Callable[[Body], Body]
 
 
+HOST_DIRTY, DEVICE_DIRTY = 1, 2
+"""The flags of a halide_buffer_t: which side has the newer values."""
+
+
 class ErrorCode(IntEnum):
     """Numbered as in Halide's C ABI."""
 
@@ -445,9 +449,10 @@ class Inspect(Stmt):
     flags: Var  # uint64
     type_code: Var  # a halide_type_t, as a uint32
     dimensions: Var  # uint32
+    device: Var | None = None  # uint64, which is 0 unless it has memory on a device
 
     def defines(self) -> tuple[Var, ...]:
-        return (self.flags, self.type_code, self.dimensions)
+        return (self.flags, self.type_code, self.dimensions, *filter(None, [self.device]))
 
     def exprs(self) -> tuple[Expr, ...]:
         return (self.descriptor,)

@@ -7,10 +7,20 @@ from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, ZERO, Expr, Field, Load, Var, apply, const, load
+from halide_nb.ir.expr import ONE, TRUE, ZERO, Buffer, Expr, Field, Load, Var, apply, const, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
-from halide_nb.ir.stmt import Dimension, ErrorCode, Inspect, Let, Pack, Return, Stmt, check
+from halide_nb.ir.stmt import (
+    DEVICE_DIRTY,
+    Dimension,
+    ErrorCode,
+    Inspect,
+    Let,
+    Pack,
+    Return,
+    Stmt,
+    check,
+)
 from halide_nb.ir.types import BOOL, I64, U32, U64
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint
@@ -20,24 +30,32 @@ from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import AxisSplit
 from halide_nb.target import TargetFeature
 
-_DEVICE_DIRTY = 2  # among halide_buffer_t's flags
 _INPUT_ADVICE = "\n  Give it a boundary condition, or compute less."
 _OUTPUT_ADVICE = "\n  If a split's factor is the cause, give it the tail strategy GuardWithIf."
 
 
-def check_descriptor(argument: BufferArgument) -> list[Stmt]:
+def inspection(origin: Origin, descriptor: Buffer, name: str, has_device: bool) -> Inspect:
+    flags, code = Var(f"{name}.flags", U64), Var(f"{name}.type", U32)
+    device = Var(f"{name}.device", U64) if has_device else None
+    return Inspect(origin, descriptor, flags, code, Var(f"{name}.dimensions", U32), device)
+
+
+def has_flag(found: Inspect, flag: int) -> Expr:
+    return s.ne(s.make(Op.AND, U64, (found.flags, const(U64, flag))), 0)
+
+
+def check_descriptor(argument: BufferArgument, has_device: bool) -> list[Stmt]:
     """What must hold before a halide_buffer_t is unpacked. A call from Python checks it sooner."""
     origin, title, element = Origin(argument.array), _title(argument), argument.data.element
-    name, rank = argument.data.name, len(argument.dimensions)
-    flags, code = Var(f"{name}.flags", U64), Var(f"{name}.type", U32)
-    dimensions = Var(f"{name}.dimensions", U32)
+    found = inspection(origin, argument.descriptor, argument.data.name, has_device=False)
+    code, dimensions, rank = found.type_code, found.dimensions, len(argument.dimensions)
     exists = s.ne(s.make(Op.REINTERPRET, U64, (argument.descriptor,)), 0)
     is_right_type, is_right_rank = s.eq(code, element.abi_code), s.eq(dimensions, rank)
-    is_current = s.eq(s.make(Op.AND, U64, (flags, const(U64, _DEVICE_DIRTY))), 0)
+    is_current = TRUE if has_device else s.not_(has_flag(found, DEVICE_DIRTY))
     stale = f"{title} is newer on a device, and the target has none. Copy it to the host first."
     return [
         *check(origin, exists, ErrorCode.BUFFER_IS_NULL, f"{title} is a null pointer."),
-        Inspect(origin, argument.descriptor, flags, code, dimensions),
+        found,
         *check(origin, is_right_type, ErrorCode.BAD_TYPE, f"{title} must hold {element}."),
         *check(
             origin,
@@ -140,19 +158,23 @@ def _title(argument: BufferArgument) -> str:
 def answer_query(context: Context, touched: Footprint) -> list[Stmt]:
     arguments = context.symbols.arguments
     answers: list[Stmt] = []
+    reads, has_none = [], {it.data: s.eq(_address(it), 0) for it in arguments}
+    for it in arguments if context.options.device else ():
+        reads.append(found := inspection(Origin(it.array), it.descriptor, it.data.name, True))
+        assert found.device
+        has_none[it.data] = s.and_(has_none[it.data], s.eq(found.device, 0))
     if context.target.has_feature(TargetFeature.NoBoundsQuery):
         for argument in arguments:
-            is_held, message = s.ne(_address(argument), 0), f"{_title(argument)} has no memory."
+            is_held, message = s.not_(has_none[argument.data]), f"{_title(argument)} has no memory."
             answers += check(Origin(argument.array), is_held, ErrorCode.HOST_IS_NULL, message)
-        return answers
+        return [*reads, *answers]
     for argument in arguments:
         if argument.array in touched:
             origin, element = Origin(argument.array), argument.data.element
             dimensions = _proposal(argument, touched[argument.array])
             answer = Pack(origin, argument.descriptor, element, dimensions, exists=True)
-            answers += guarded(origin, s.eq(_address(argument), 0), [answer])
-    is_query = s.any_of(s.eq(_address(argument), 0) for argument in arguments)
-    return guarded(Origin(), is_query, [*answers, Return(Origin())])
+            answers += guarded(origin, has_none[argument.data], [answer])
+    return [*reads, *guarded(Origin(), s.any_of(has_none.values()), [*answers, Return(Origin())])]
 
 
 def _proposal(argument: BufferArgument, box: Box) -> tuple[Dimension, ...]:

@@ -1,4 +1,4 @@
-"""For the target feature `debug`: print each call of the pipeline, and what it allocates.
+"""For the target feature `debug`: print each call of the pipeline, and what it does.
 
     unpack src                      unpack src; print "Entering pipeline out", src
     allocate f[w, h]                print "Allocating", 4 * w * h; allocate f[w, h]
@@ -15,11 +15,12 @@ from functools import reduce
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import TRUE, ZERO, Buffer, Expr, ExternCall, Field, apply, const, text
+from halide_nb.ir.expr import FALSE, TRUE, ZERO, Buffer, Expr, ExternCall, Field, apply, const, text
 from halide_nb.ir.kinds import LARGEST_ON_STACK, LoopKind, MemoryType
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.types import I32, I64
+from halide_nb.lowering.arguments import has_flag, inspection
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.symbols import BufferArgument
 
@@ -29,8 +30,9 @@ def add_debug_log(entry: st.Procedure, context: Context) -> st.Procedure:
     leaving = _log(Origin(), f"Leaving pipeline {name}")
     stages = {extern.name for func in context.plan.stored if (extern := func.function.extern)}
     logged: set[Buffer] = set()
+    arguments = {argument.data for argument in context.symbols.arguments}
 
-    def announce(stmt: st.Stmt) -> list[st.Stmt]:
+    def announce(stmt: st.Stmt, previous: st.Stmt | None) -> list[st.Stmt]:
         match stmt:
             case st.Allocate(buffer=buffer) if _may_use_heap(stmt):
                 logged.add(buffer)
@@ -39,19 +41,31 @@ def add_debug_log(entry: st.Procedure, context: Context) -> st.Procedure:
                 return [_log(stmt.origin, f"Freeing {buffer.name}")]
             case st.Let(value=ExternCall() as call) if call.name in stages:
                 return [_log(stmt.origin, f"Calling the extern stage {call.name}")]
+            case st.Kernel(body=(first, *_)):
+                func = first.origin.func
+                of = f" for {context.symbols.name(func)}" if func else ""
+                return [_log(stmt.origin, f"Launching a kernel{of}")]
+            case st.Transfer():
+                return _announce_copy(stmt, previous, arguments)
         return [leaving] if isinstance(stmt, st.Return) else []
 
     def visit(body: st.Body) -> st.Body:
         result: list[st.Stmt] = []
-        for stmt in body:
+        for previous, stmt in zip((None, *body), body, strict=False):
             # A print would make the lanes run in turn, and a kernel cannot print.
             is_vector = isinstance(stmt, st.For) and stmt.kind is LoopKind.Vectorized
             is_silent = is_vector or isinstance(stmt, st.Kernel)
-            result += [*announce(stmt), stmt if is_silent else stmt.map(st.unchanged, visit)]
+            result += [
+                *announce(stmt, previous),
+                stmt if is_silent else stmt.map(st.unchanged, visit),
+            ]
         return tuple(result)
 
     body = visit(entry.body)
-    start = 1 + max(index for index, stmt in enumerate(body) if isinstance(stmt, st.Unpack))
+    unpacks = (
+        at for at, it in enumerate(body) if isinstance(it, st.Unpack) and it.data in arguments
+    )
+    start = 1 + max(unpacks)
     entering = [
         _log(Origin(), f"Entering pipeline {name} for {context.target}"),
         *(
@@ -67,6 +81,23 @@ def add_debug_log(entry: st.Procedure, context: Context) -> st.Procedure:
 def _log(origin: Origin, *parts: Expr | str) -> st.Stmt:
     pieces = (text(part) if isinstance(part, str) else part for part in (*parts, "\n"))
     return st.Evaluate(origin, apply(Op.PRINT, I32, (ZERO, TRUE, *pieces)))
+
+
+def _announce_copy(
+    stmt: st.Transfer, previous: st.Stmt | None, arguments: set[Buffer]
+) -> list[st.Stmt]:
+    found = inspection(stmt.origin, stmt.descriptor, stmt.buffer.name, has_device=True)
+    assert found.device
+    is_discarded = isinstance(previous, st.Transfer) and previous.kind is st.TransferKind.DISCARD
+    if stmt.kind is st.TransferKind.COPY_TO_HOST and not is_discarded:
+        side, is_needed = "host", has_flag(found, st.DEVICE_DIRTY)
+    elif stmt.kind is st.TransferKind.COPY_TO_DEVICE and not is_discarded:
+        is_new = s.eq(found.device, 0) if stmt.buffer in arguments else FALSE
+        side, is_needed = "device", s.or_(has_flag(found, st.HOST_DIRTY), is_new)
+    else:
+        return []
+    line = _log(stmt.origin, f"Copying {stmt.buffer.name} to the {side}")
+    return [found, st.If(stmt.origin, is_needed, (line,))]
 
 
 def _describe(argument: BufferArgument) -> st.Stmt:

@@ -97,7 +97,8 @@ class NativeFunction:
 
         A buffer's value is an array or other buffer-protocol object (its last axis is dimension 0,
         and its mins are 0), a Data, or an object whose attribute `_memory` is a Data. Nothing is
-        copied, but to and from a device. Trace events go to `trace` after the run, or else are printed.
+        copied, but to and from a device. Trace events go to `trace` after the run, or else are
+        printed.
         """
         self.run(values, trace)
 

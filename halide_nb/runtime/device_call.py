@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import RawBuffer
 from halide_nb.runtime.mirrors import DeviceMemory, Mirror, Mirrored, device_call
-from halide_nb.runtime.native.abi import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.target import DeviceAPI
 
 if TYPE_CHECKING:
@@ -43,8 +43,9 @@ def _pass(mirror: Mirror, data: Data, slot: Slot, api: DeviceAPI, afterwards: Ex
     with mirror.lock:
         if mirror.memory and mirror.memory.api is not api and not mirror.memory.is_shared:
             mirror.leave_device()
+        is_here, is_private = mirror.memory and mirror.memory.api is api, not mirror.is_exposed()
         can_stay = (
-            mirror.memory.api is api if mirror.memory else is_whole and not mirror.is_exposed()
+            (is_whole or is_private) if is_here else is_whole and is_private and not mirror.memory
         )
         if suits and can_stay and (array.flags.writeable or not slot.is_output):
             try:
@@ -78,7 +79,8 @@ def _whole(
                 mirror.flags = flags
             elif given is mirror.memory:
                 mirror.flags &= ~(flags_before & ~flags)
-            _show(mirror)
+            if mirror.is_exposed():
+                mirror.to_host()
 
     afterwards.callback(settle)
     return raw
@@ -101,14 +103,10 @@ def _part(
             flags = raw.device_state[2]
             if flags & HOST_DIRTY:
                 device_call("halide_copy_to_device", raw.address, api)
+            elif is_output and mirror.flags == HOST_DIRTY:  # Another thread wrote another part.
+                device_call("halide_copy_to_host", raw.address)
             elif is_output:
                 mirror.flags = DEVICE_DIRTY
-            _show(mirror)
 
     afterwards.callback(settle, view)
     return raw
-
-
-def _show(mirror: Mirror) -> None:
-    if mirror.is_exposed():
-        mirror.to_host()

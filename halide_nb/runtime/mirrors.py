@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from halide_nb.errors import HalideError
+from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.ir.types import U8, Type
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import RawBuffer
-from halide_nb.runtime.native.abi import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.target import DeviceAPI
 
 

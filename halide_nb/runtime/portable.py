@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import cache
 
 from halide_nb.errors import HalideError
-from halide_nb.runtime.drivers import driver_exports, layer_exports
+from halide_nb.runtime.drivers import DRIVERS, driver_exports, layer_exports
 from halide_nb.runtime.native import (
     allocator,
     buffers,
@@ -26,7 +26,7 @@ from halide_nb.runtime.native import (
     unloading,
 )
 from halide_nb.runtime.translator import Function, exports_of, translate
-from halide_nb.target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
+from halide_nb.target import Target, TargetArch, TargetFeature, TargetOS
 from halide_nb.target.numbers import FEATURE_NUMBERS
 
 _WORD_BITS = 64
@@ -96,8 +96,8 @@ def _runtime_module(target: Target) -> str:
     can_unload = target.os in (TargetOS.Linux, TargetOS.Android)
     on_unload = unloading.unload if can_unload else None
     exports = [*PUBLIC, *_FOR_CPP_SOURCE]
-    if (api := target.device_api()) is not DeviceAPI.Host:
-        exports += [*layer_exports(), *driver_exports(api)]
+    if apis := list(filter(target.supports_device_api, DRIVERS)):
+        exports += [*layer_exports(), *(f for api in apis for f in driver_exports(api))]
     return translate(exports, target, linkage="weak", on_unload=on_unload)
 
 

@@ -23,7 +23,7 @@ from halide_nb.lowering.pass_log import PassLog, log_level
 from halide_nb.lowering.passes import Outline, lower_entry, lower_nest
 from halide_nb.runtime import cache
 from halide_nb.runtime.background import Background
-from halide_nb.target import Target
+from halide_nb.target import Target, TargetFeature
 
 _MOST_IN_MEMORY = 256
 
@@ -80,6 +80,8 @@ _recent: OrderedDict[str, tuple[_Shared, MachineCode]] = OrderedDict()
 def compile_units(outline: Outline, target: Target) -> list[Unit]:
     """The entry point, and then the nests."""
     setting = f"{outline.options} {machine_identity(target)}"
+    if device := target.device_features():  # A kernel and its launch are printed for these.
+        setting += f" {sorted(it.value for it in device)} {target.has_feature(TargetFeature.Debug)}"
     found: dict[str, tuple[_Shared, MachineCode | Future[MachineCode]]] = {}
     keyed, may_reuse = [], not log_level()
     with Background() as background:

@@ -41,6 +41,7 @@ _DEVICES = {
     _F.CUDA: frozenset(f for f in _F if f.value.startswith("cuda_capability_")),
     _F.OpenCL: frozenset({_F.CLDoubles, _F.CLHalf, _F.CLAtomics64}),
 }
+DEVICE_FEATURES = frozenset(_DEVICES).union(*_DEVICES.values())
 _RISCV_VECTOR_BITS = [2**n for n in range(7, 17)]
 
 
@@ -70,7 +71,7 @@ def _unimplemented_features(parts: Parts) -> str | None:
     if parts.bits == 64:
         if reason := _conflicting_devices(parts):
             return reason
-        implemented = implemented.union(_DEVICES, *_DEVICES.values())
+        implemented |= DEVICE_FEATURES
     if rest := parts.features - implemented:
         return f"halide_nb does not implement {_listed(rest)} for {_machine(parts)}."
     if _F.WasmMvpOnly in parts.features and (later := _instruction_sets(parts) - {_F.WasmMvpOnly}):

@@ -215,6 +215,10 @@ class Target:
         enabled = (api for api, feature in FEATURE_OF_DEVICE.items() if self.has_feature(feature))
         return next(enabled, DeviceAPI.Host)
 
+    def device_features(self) -> frozenset[TargetFeature]:
+        """Those that name a device API or refine one."""
+        return self.features & support.DEVICE_FEATURES
+
     def has_large_buffers(self) -> bool:
         """Whether a buffer may span 2 GiB or more."""
         return self.bits == 64 and self.has_feature(_F.LargeBuffers)

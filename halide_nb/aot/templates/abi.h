@@ -34,7 +34,7 @@ typedef struct halide_dimension_t {
     uint32_t flags;
 } halide_dimension_t;
 
-// `host` points to the element at the mins. If it is null, a call only fills in `dim`.
+// `host` points to the element at the mins. With no memory, a call only fills in `dim`.
 typedef struct halide_buffer_t {
     uint64_t device;
     const struct halide_device_interface_t *device_interface;
@@ -99,6 +99,11 @@ halide_malloc_t halide_set_custom_malloc(halide_malloc_t handler);
 halide_free_t halide_set_custom_free(halide_free_t handler);
 halide_do_par_for_t halide_set_custom_do_par_for(halide_do_par_for_t handler);
 int halide_set_num_threads(int count);
+
+// For a buffer that a pipeline has put on a device. Set bit 0 of `flags` after writing `host`.
+int halide_copy_to_host(void *user_context, halide_buffer_t *buffer);
+int halide_device_sync(void *user_context, halide_buffer_t *buffer);
+int halide_device_free(void *user_context, halide_buffer_t *buffer);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <string>
+#include <vector>
 
 // Hidden, because each extension in a process has its own runtime to install a handler in.
 #ifdef __GNUC__
@@ -13,14 +14,19 @@ namespace halide_nb {
 
 class Errors {
 public:
-    // The message of a call that failed, or an empty string.
+    // The message of a call that failed, or an empty string. Its buffers end up on the host alone.
     template<typename Call>
-    static std::string of(Call call) {
+    static std::string of(Call call, const std::vector<halide_buffer_t *> &buffers) {
         std::call_once(is_installed, [] { previous = halide_set_error_handler(note); });
         std::string message;
         calls++;
         own = &message;
-        const int status = call();
+        int status = call();
+        for (halide_buffer_t *buffer : buffers) {
+            if (!buffer->device) continue;
+            if (status == 0) status = halide_copy_to_host(nullptr, buffer);
+            halide_device_free(nullptr, buffer);
+        }
         own = nullptr;
         calls--;
         if (status == 0) return "";

@@ -49,6 +49,8 @@ public:
         return view.obj ? (void *)&buffer : (void *)&scalar;
     }
 
+    halide_buffer_t buffer = {};
+
 private:
     bool refuse(PyObject *exception, const char *problem) {
         PyErr_Format(exception, "The argument %s %s.", name, problem);
@@ -129,7 +131,6 @@ private:
     const char *name = nullptr;
     uint64_t scalar = 0;
     Py_buffer view = {};
-    halide_buffer_t buffer = {};
     std::vector<halide_dimension_t> dimensions;
 };
 
@@ -149,9 +150,14 @@ PyObject *call(PyObject *, PyObject *positional, PyObject *named) {
         if (!slots[hidden + index].take(metadata->arguments[hidden + index], value)) return nullptr;
     }
     std::vector<void *> argv;
-    for (Slot &slot : slots) argv.push_back(slot.address());
+    std::vector<halide_buffer_t *> buffers;
+    for (Slot &slot : slots) {
+        argv.push_back(slot.address());
+        buffers.push_back(&slot.buffer);
+    }
     PyThreadState *thread = PyEval_SaveThread();
-    const std::string error = Errors::of([&] { return ::${qualified_name}_argv(argv.data()); });
+    const std::string error =
+        Errors::of([&] { return ::${qualified_name}_argv(argv.data()); }, buffers);
     PyEval_RestoreThread(thread);
     if (!error.empty()) return PyErr_Format(PyExc_RuntimeError, "%s", error.c_str());
     Py_RETURN_NONE;

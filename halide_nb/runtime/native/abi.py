@@ -25,8 +25,6 @@ class HalideDimension(Struct):
     flags: I32
 
 
-HOST_DIRTY, DEVICE_DIRTY = 1, 2  # a buffer's flags
-
 OnBuffer = Callable[[Ptr, Ptr], I32]  # (user context, buffer)
 OnBufferWith = Callable[[Ptr, Ptr, Ptr], I32]  # and an interface or another buffer
 
