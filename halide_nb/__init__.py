@@ -149,7 +149,12 @@ from halide_nb.language.operators import (
 from halide_nb.language.outputs import Module, compile_standalone_runtime, link_modules
 from halide_nb.language.param import Param
 from halide_nb.language.parameter import Parameter
-from halide_nb.language.pipeline import Pipeline, evaluate
+from halide_nb.language.pipeline import (
+    Pipeline,
+    evaluate,
+    evaluate_may_gpu,
+    host_supports_target_device,
+)
 from halide_nb.language.placement import EvictionKey
 from halide_nb.language.random_numbers import random_float, random_int, random_uint
 from halide_nb.language.reductions import argmax, argmin, maximum, minimum, product, sum
@@ -176,7 +181,6 @@ from halide_nb.target import (
     get_host_target,
     get_jit_target_from_environment,
     get_target_from_environment,
-    host_supports_target_device,
     target_feature_for_device_api,
 )
 

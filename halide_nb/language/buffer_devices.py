@@ -12,8 +12,8 @@ from halide_nb.target import (
     TargetArch,
     get_jit_target_from_environment,
     require_jit_support,
-    target_feature_for_device_api,
 )
+from halide_nb.target.features import FEATURE_OF_DEVICE
 
 
 @user_facing_methods
@@ -104,8 +104,8 @@ def _chosen(api: DeviceAPI | Target | None, target: Target | None) -> DeviceAPI:
         api, target = None, api
     if target is None or expect(target, Target, "A target").arch is TargetArch.ArchUnknown:
         target = get_jit_target_from_environment()
-        if api in (DeviceAPI.CUDA, DeviceAPI.OpenCL):
-            target = Target("host").with_feature(target_feature_for_device_api(api))
+        if api in FEATURE_OF_DEVICE:
+            target = Target("host").with_feature(FEATURE_OF_DEVICE[api])
     require_jit_support(target)
     own = target.device_api()
     if own is DeviceAPI.Host:

@@ -16,7 +16,7 @@ from halide_nb.language.hints import message_parts
 from halide_nb.language.late_values import Draw
 from halide_nb.language.records import FuncRecord, variables_in
 from halide_nb.program.algorithm import Requirement
-from halide_nb.target import get_jit_target_from_environment
+from halide_nb.target import Target, TargetFeature, get_jit_target_from_environment
 
 
 @user_facing_methods
@@ -77,7 +77,28 @@ class Pipeline(Runnable):
 @user_facing
 def evaluate(expr: Any) -> Any:
     """The Python number that an Expr without Vars comes to, or a tuple of them for a Tuple."""
+    return _evaluate(expr, on_device=False)
+
+
+@user_facing
+def evaluate_may_gpu(expr: Any) -> Any:
+    """The same as `evaluate`, but on the GPU if the JIT's target has one."""
+    return _evaluate(expr, on_device=get_jit_target_from_environment().has_gpu_feature())
+
+
+def _evaluate(expr: Any, on_device: bool) -> Any:
     func = Func("evaluate")
     func[()] = expr
-    result = func.realize()
+    result = (func.gpu_single_thread() if on_device else func).realize()
     return tuple(part[()] for part in result) if isinstance(result, tuple) else result[()]
+
+
+@user_facing
+def host_supports_target_device(target: Target) -> bool:
+    """Whether this machine has the device that `target` names. True if it names none."""
+    from halide_nb.runtime.devices import why_unavailable  # loading LLVM takes a while
+    from halide_nb.runtime.drivers import DRIVERS
+
+    if expect(target, Target, "A target").device_api() in DRIVERS:
+        return why_unavailable(target) is None
+    return not (target.has_gpu_feature() or target.has_feature(TargetFeature.HVX))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 
 from halide_nb.errors import HalideError
+from halide_nb.runtime import devices
 from halide_nb.runtime.library import native
-from halide_nb.runtime.native import allocator, memo, pool
+from halide_nb.runtime.native import allocator, device_memory, memo, pool
 
 _INT64_MAX = 2**63 - 1
 
@@ -32,6 +33,16 @@ def set_scratch_cap(size: int) -> int:
 def scratch_bytes() -> int:
     """How many bytes of freed intermediates are kept now, towards the cap."""
     return native(allocator.halide_nb_scratch_bytes)()
+
+
+def set_device_cap(size: int) -> None:
+    """Set how many bytes of freed device memory each API keeps, from the next time any is freed."""
+    native(device_memory.halide_nb_set_device_cap)(_within(size, _INT64_MAX, "A size"))
+
+
+def reuse_device_allocations(reuses: bool) -> None:
+    """With False, free the device memory that is kept, and keep none from now on."""
+    devices.call("halide_reuse_device_allocations", bool(reuses))
 
 
 def memoization_cache_set_size(size: int) -> None:

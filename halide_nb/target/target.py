@@ -323,11 +323,6 @@ def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:
     return FEATURE_OF_DEVICE.get(device, _F.FeatureEnd)
 
 
-def host_supports_target_device(target: Target) -> bool:
-    """Whether this machine can run the device code of `target`. True if it names no device."""
-    return not target.features_any_of((*GPU_FEATURES, _F.HVX))
-
-
 def require_codegen_support(target: Target) -> None:
     """Refuse a target with an architecture or a feature that halide_nb does not implement."""
     if reason := support.unimplemented(target._parts):

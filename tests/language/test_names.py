@@ -16,9 +16,7 @@ import halide_nb.imageio
 ABSENT = {
     "the C++ library and its Generators": "install_dir ArgInfo ArgInfoDirection ArgInfoKind",
     "devices": """
-        *.hexagon *.copy_to_device Func.copy_to_host evaluate_may_gpu
-        Buffer.device_deallocate Buffer.device_detach_native Buffer.device_free
-        Buffer.device_malloc Buffer.set_device_dirty
+        *.hexagon Func.copy_to_device Func.copy_to_host
         Module.append Module.submodules Module.resolve_submodules
     """,
     "autoschedulers": """
