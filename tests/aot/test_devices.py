@@ -85,7 +85,8 @@ static void report(void *context, const char *message) { puts(message); }
 int main(void) {
     int values[2] = {1, 2}, results[2] = {0, 0};
     halide_dimension_t dim[2] = {{0, 2, 1, 0}, {0, 1, 2, 0}};
-    halide_buffer_t src = {0, 0, (uint8_t *)values, 0, {halide_type_int, 32, 1}, 2, dim, 0}, out = src;
+    halide_buffer_t src = {0, 0, (uint8_t *)values, 0, {halide_type_int, 32, 1}, 2, dim, 0};
+    halide_buffer_t out = src;
     out.host = (uint8_t *)results;
     halide_set_error_handler(report);
     int status = on_gpu(&src, &out);
