@@ -145,7 +145,8 @@ def pack(values: Values, stmt: st.Pack) -> None:
     if stmt.exists:
         fill_struct(values, layout, fields, _field(values, values.exact(stmt.descriptor), _DIM))
         return
-    host = memory.address(values, stmt.data, stmt.start) if stmt.data and stmt.start else "null"
+    data = None if stmt.owner else stmt.data
+    host = memory.address(values, data, stmt.start) if data and stmt.start else "null"
     header = ["i64 0", "ptr null", f"ptr {host}", "i64 0", f"i32 {stmt.element.abi_code}"]
     shape = [
         f"i32 {len(stmt.dimensions)}",

@@ -32,6 +32,7 @@ from halide_nb.target import DeviceAPI, TargetFeature
 Call = Callable[[str, Sequence[tuple[str, object]]], None]
 """Calls a function of the runtime with the user context and these, and passes its failure on."""
 
+_ALLOCATION = "[8 x i64]"  # room for that struct of `runtime/native/device_memory.py`
 _CHANGE_OF_FLAGS = {
     TransferKind.SET_HOST_DIRTY: ("or", HOST_DIRTY),
     TransferKind.SET_DEVICE_DIRTY: ("or", DEVICE_DIRTY),
@@ -111,7 +112,14 @@ class DeviceCalls:
 
     def after(self, stmt: Stmt, body: Body) -> None:
         """Note what a statement of `body` means for those that follow it."""
-        if isinstance(stmt, Pack) and not stmt.exists:
+        if isinstance(stmt, Pack) and stmt.owner and stmt.start:
+            buffers = ", ".join(map(self._values.typed, (stmt.descriptor, stmt.owner)))
+            borrow = self._values.module.declare("halide_nb_borrow", "void", "ptr, ptr, i64, ptr")
+            record = self._builder.alloca(_ALLOCATION)
+            self._builder.do(
+                f"call void {borrow}({buffers}, {self._word(stmt.start)}, ptr {record})"
+            )
+        elif isinstance(stmt, Pack) and not stmt.exists:
             if any(_is_transfer(s, TransferKind.DEVICE_FREE, stmt.descriptor) for s in walk(body)):
                 self._own(stmt.descriptor)
         elif isinstance(stmt, Transfer) and stmt.kind is TransferKind.DISCARD:

@@ -477,7 +477,8 @@ class Unpack(Stmt):
 class Pack(Stmt):
     """Makes a halide_buffer_t, or else overwrites the dimensions of one that exists.
 
-    Its address is that of `data` at the dimensions' mins, or null for a bounds query.
+    Its address is that of `data` at the dimensions' mins, or null for a bounds query. With an
+    `owner`, which is the descriptor of all of `data`, it has that address on the device instead.
     """
 
     descriptor: Buffer
@@ -486,16 +487,18 @@ class Pack(Stmt):
     data: Buffer | None = None
     start: Expr | None = None  # the index in `data`, once flattened
     exists: bool = False
+    owner: Buffer | None = None
+    is_read_only: bool = False
 
     def defines(self) -> tuple[Var, ...]:
         return () if self.exists else (self.descriptor,)
 
     def exprs(self) -> tuple[Expr, ...]:
-        parts = (self.descriptor if self.exists else None, self.data, self.start)
+        parts = (self.descriptor if self.exists else None, self.data, self.start, self.owner)
         return (*filter(None, parts), *_ends(self.dimensions))
 
     def details(self) -> object:
-        return self.element, len(self.dimensions), self.exists
+        return self.element, len(self.dimensions), self.exists, self.is_read_only
 
     def map(self, expr: OnExpr, body: OnBody) -> Stmt:
         dimensions = tuple(d.map(expr) for d in self.dimensions)

@@ -232,7 +232,10 @@ class _Printer:
             case st.Unpack():
                 return f"let {show(stmt.data, *stmt.fields)} = unpack({name(stmt.descriptor)})"
             case st.Pack():
-                data = show(*filter(None, (stmt.data, stmt.start)), between=" + ") or "null"
+                data = (
+                    show(*filter(None, (stmt.owner or stmt.data, stmt.start)), between=" + ")
+                    or "null"
+                )
                 packed = f"{name(stmt.descriptor)} = pack({data}, [{dimensions(stmt.dimensions)}])"
                 return packed if stmt.exists else f"let {packed}"
             case st.Launch():

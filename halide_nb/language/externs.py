@@ -12,7 +12,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import dimension_count, element_type
-from halide_nb.language.caller import BadTypeError, describe, user_facing_methods
+from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods
 from halide_nb.language.definitions import check_signature
 from halide_nb.language.expr import Expr, node_of, wrap
 from halide_nb.language.image_param import ImageParam
@@ -115,8 +115,7 @@ def define_extern(
         raise HalideError(f"Func {array} is already defined, so it cannot be an extern stage.")
     if mangling is NameMangling.CPlusPlus:
         raise HalideError('C++ name mangling is not supported. Declare the function extern "C".')
-    if device_api is not DeviceAPI.Host:
-        raise HalideError(f"The extern stage {array} can run only on the host.")
+    expect(device_api, DeviceAPI, "A device API")
     if not isinstance(params, Sequence):
         raise BadTypeError(f"An extern's arguments must be a list, not {describe(params)}.")
     elements = tuple(map(element_type, types if isinstance(types, Sequence) else [types]))
@@ -139,12 +138,17 @@ def define_extern(
     elif isinstance(function, CFuncPtr):
         symbol, record.callback = _symbol("native", function), Callback(function)
     elif callable(function):
+        if device_api is not DeviceAPI.Host:
+            raise HalideError(
+                f"The extern stage {array} is a Python callable, which gets arrays on the host. "
+                "On a device it must be a C function or a ctypes function."
+            )
         kinds = [kind for _, passed in operands for kind in passed]
         symbol = _symbol("python", function)
         record.callback = extern_stage(function, kinds, len(elements))
     else:
         raise BadTypeError(f"An extern must be a name or a callable, not {describe(function)}.")
 
-    extern = Extern(symbol, tuple(operand for operand, _ in operands))
+    extern = Extern(symbol, tuple(operand for operand, _ in operands), device_api)
     record.define(Function(array, variables, elements, (), extern), extern_callees(extern))
     record.note_variables(operand for operand in extern.arguments if isinstance(operand, Node))

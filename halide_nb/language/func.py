@@ -250,7 +250,8 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
 
         The function is the name of a symbol in this process, a ctypes function, or a Python
         callable, which gets numbers and ExternBuffers. It takes `params` and then a buffer for each
-        of `types`. `arguments` is the Func's Vars, or how many there are.
+        of `types`. `arguments` is the Func's Vars, or how many there are. With a `device_api`,
+        the buffers are in that device's memory and have no host address.
         """
         variables = arguments if dimensionality is None else dimensionality
         define_extern(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box, Span, union
@@ -14,6 +14,7 @@ from halide_nb.ir.types import I32, U8
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint
 from halide_nb.program.plan import FuncPlan
+from halide_nb.target import DeviceAPI
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,12 @@ def _call(
         descriptors[other] = []
         for buffer in context.symbols.buffers[other]:
             descriptors[other].append(descriptor := Buffer(f"{buffer.name}.buffer", U8))
-            data = None if is_query else buffer
-            body.append(Pack(origin, descriptor, buffer.element, dimensions, data))
+            pack = Pack(origin, descriptor, buffer.element, dimensions)
+            if not is_query:
+                is_on_host = extern.device is DeviceAPI.Host
+                owner = None if is_on_host else context.symbols.device_descriptor(buffer)
+                pack = replace(pack, data=buffer, owner=owner, is_read_only=other is not array)
+            body.append(pack)
     arguments: list[Expr] = []
     for item in (*extern.arguments, array):
         arguments += descriptors[item] if isinstance(item, Array) else [context.expr(item)]

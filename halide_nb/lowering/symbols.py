@@ -73,6 +73,11 @@ class Symbols:
         for array in plan.outputs:
             self._add_arguments(array, len(self.funcs[array].function.vars), is_output=True)
         self.arrays = {buffer: array for array, all_ in self.buffers.items() for buffer in all_}
+        self.descriptors = {it.data: it.descriptor for it in self.arguments}
+
+    def device_descriptor(self, buffer: Buffer) -> Buffer:
+        """What holds the device memory and dirty bits of a buffer that a device touches."""
+        return self.descriptors.setdefault(buffer, Buffer(f"{buffer.name}.device", U8))
 
     def name(self, item: Array | Var) -> str:
         return self._names.get(item, item.name)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from halide_nb.ir.expr import TRUE, Array, Expr, Param, Var
 from halide_nb.ir.origin import Source
 from halide_nb.ir.types import Type
+from halide_nb.target import DeviceAPI
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,7 @@ class Extern:
 
     name: str
     arguments: tuple[Expr | Array, ...]
+    device: DeviceAPI = DeviceAPI.Host  # where its buffers must be
 
 
 @dataclass(frozen=True)

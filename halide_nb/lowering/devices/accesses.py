@@ -35,7 +35,7 @@ def accesses_of(statements: Iterable[st.Stmt]) -> Accesses:
         if isinstance(stmt, st.Store):
             writes.add(stmt.buffer)
         elif isinstance(stmt, st.Pack) and stmt.data:
-            writes.add(stmt.data)
+            (reads if stmt.is_read_only else writes).add(stmt.data)
         elif isinstance(stmt, st.Allocate):
             local.add(stmt.buffer)
     for node in postorder(exprs, enter=lambda node: node.traits):

@@ -32,7 +32,7 @@ from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import TransferKind
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import F64, I32, U8
+from halide_nb.ir.types import F64, I32
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.devices.accesses import Accesses, accesses_of
 from halide_nb.lowering.storage import element_count
@@ -53,11 +53,16 @@ def _is_kernel(stmt: st.Stmt) -> bool:
     return isinstance(stmt, st.For) and stmt.kind is LoopKind.GPUBlock
 
 
+def _is_on_device(stmt: st.Stmt) -> bool:
+    """A kernel, or a buffer for an extern stage on the device."""
+    return _is_kernel(stmt) or (isinstance(stmt, st.Pack) and stmt.owner is not None)
+
+
 def _parts(body: st.Body) -> tuple[list[st.Stmt], list[st.Stmt]]:
-    """The statements of the host, and the kernels."""
+    """The statements of the host, and those of the device."""
     host, kernels, pending = list[st.Stmt](), list[st.Stmt](), list(body)
     for stmt in pending:
-        (kernels if _is_kernel(stmt) else host).append(stmt)
+        (kernels if _is_on_device(stmt) else host).append(stmt)
         pending += [] if _is_kernel(stmt) else [it for inner in stmt.bodies() for it in inner]
     return host, kernels
 
@@ -67,10 +72,10 @@ class _Transfers:
         self._context = context
         host, kernels = _parts(whole)
         self._on_host = set(accesses_of(it for it in host if not isinstance(it, st.Allocate)).all)
-        self._descriptors = {it.data: it.descriptor for it in context.symbols.arguments}
+        self._descriptors = context.symbols.descriptors
         for kernel in kernels:
             for buffer in accesses_of(st.walk((kernel,))).all:
-                self._descriptors.setdefault(buffer, Buffer(f"{buffer.name}.device", U8))
+                context.symbols.device_descriptor(buffer)
         # The outputs whose old values nothing needs, until the stage that overwrites them.
         self._unwritten = {
             buffer
@@ -98,8 +103,16 @@ class _Transfers:
             self._refuse_what_needs_the_host(stmt)
             memory = tuple((buffer, self._descriptors[buffer]) for buffer in used.all)
             return self._on(_DEVICE, st.Kernel(stmt.origin, memory, (stmt,)), used, current)
-        if not any(map(_is_kernel, st.walk((stmt,)))):
+        if _is_on_device(stmt):
+            return self._on(_DEVICE, stmt, used, current)
+        first = next(filter(_is_on_device, st.walk((stmt,))), None)
+        if first is None:
             return self._on(_HOST, stmt, used, current)
+        if isinstance(stmt, st.For) and stmt.kind is LoopKind.Parallel:
+            assert first.origin.func is not None
+            name = self._context.symbols.name(first.origin.func)
+            reason = f"{name} runs on a device, so it cannot be computed in a parallel loop."
+            raise refusal(reason, stmt.origin.source)
         if isinstance(stmt, st.Fork) and stmt.semaphores:
             reason = "An async Func cannot run ahead in a loop that launches a GPU kernel."
             raise refusal(reason, stmt.origin.source)

@@ -22,11 +22,11 @@ from halide_nb.program.drafts import FuncDraft
 from halide_nb.program.drafts.loops import UnnamedLoop, stage_name
 from halide_nb.program.drafts.races import CONCURRENT
 from halide_nb.program.naming import plain_name
-from halide_nb.program.plan import Loop, Plan
+from halide_nb.program.plan import Plan
 from halide_nb.program.resolve.ordering import Group
 from halide_nb.program.resolve.placement import Instance, Nest, Placement
 from halide_nb.program.resolve.spots import Spot
-from halide_nb.target import Target
+from halide_nb.target import DeviceAPI, Target
 
 MOST_AXES = 3
 _IN_BLOCK = (LoopKind.GPUThread, LoopKind.GPULane)
@@ -61,22 +61,28 @@ def check_kernels(groups: Sequence[Group], placement: Placement) -> None:
 
 
 def check_device(plan: Plan, target: Target) -> None:
-    """Refuse GPU loops whose device API is not the target's."""
+    """Refuse GPU loops and extern stages whose device API is not the target's."""
     for func in plan.stored:
+        extern = func.function.extern
+        if extern and not target.supports_device_api(extern.device):
+            raise _lacking(plan.names[func.function.array], extern.device, func.source, target)
+        if extern and extern.device is not DeviceAPI.Host and func.is_async:
+            reason = f"{plan.names[func.function.array]} runs on a device, so it cannot be async."
+            raise refusal(reason, func.source)
         for index, stage in enumerate(func.stages):
             for loop in (loop for variant in stage.variants() for loop in variant.loops):
                 if loop.kind.is_gpu and not target.supports_device_api(loop.device):
                     name = stage_name(plan.names[func.function.array], index)
-                    raise _lacking(name, loop, target)
+                    raise _lacking(name, loop.device, loop.source, target)
 
 
-def _lacking(name: str, loop: Loop, target: Target) -> ScheduleError:
+def _lacking(name: str, device: DeviceAPI, source: Source | None, target: Target) -> ScheduleError:
     if not target.has_gpu_feature():
-        apis = [it for it in ("CUDA", "OpenCL") if loop.device.name in (it, "Default_GPU")]
+        apis = [it for it in ("CUDA", "OpenCL") if device.name in (it, "Default_GPU")]
         reason = f"{name} is scheduled on a GPU, but the target has no device API."
-        return refusal(reason, loop.source, [f'hl.Target("host-{it.lower()}")' for it in apis])
-    reason = f"{name} is scheduled on {loop.device.name}, which is not the target's device API."
-    return refusal(reason, loop.source, ["DeviceAPI.Default_GPU"])
+        return refusal(reason, source, [f'hl.Target("host-{it.lower()}")' for it in apis])
+    reason = f"{name} is scheduled on {device.name}, which is not the target's device API."
+    return refusal(reason, source, ["DeviceAPI.Default_GPU"])
 
 
 def _mentions_gpu(draft: FuncDraft) -> bool:

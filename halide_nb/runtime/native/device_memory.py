@@ -92,17 +92,32 @@ def span_of(buffer: HalideBuffer) -> I64:
 
 def refer(buffer: HalideBuffer, interface: DeviceInterface, memory: I64, offset: I64) -> Bool:
     """Give the buffer memory that something else owns. It fails if the host has no room."""
-    handle = memory + offset
+    view = Allocation(0)
     if not _has_addresses(interface):
         view = Allocation(calloc(1, size_of(Allocation)))
         if not view:
             return False
+    _point(buffer, interface, memory, offset, view)
+    return True
+
+
+def halide_nb_borrow(
+    buffer: HalideBuffer, owner: HalideBuffer, start: I64, view: Allocation
+) -> None:
+    """Give a buffer the owner's memory from element `start` on, for as long as `view` lasts."""
+    offset = offset_of(owner) + start * element_bytes(owner)
+    _point(buffer, owner.device_interface, memory_of(owner), offset, view)
+
+
+def _point(
+    buffer: HalideBuffer, interface: DeviceInterface, memory: I64, offset: I64, view: Allocation
+) -> None:
+    buffer.device = memory + offset
+    buffer.device_interface = interface
+    if not _has_addresses(interface):
         view.memory = memory
         view.offset = offset
-        handle = view
-    buffer.device = handle
-    buffer.device_interface = interface
-    return True
+        buffer.device = view
 
 
 def forget(buffer: HalideBuffer) -> None:
