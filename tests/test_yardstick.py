@@ -6,6 +6,7 @@ import pytest
 
 import halide_nb as hl
 from benchmarks import measures
+from benchmarks.compare import ON_GPU
 from benchmarks.sides import Setting, SideError
 from benchmarks.worker import Worker
 from tests.compiling import compiled
@@ -28,6 +29,12 @@ def test_every_variant_gives_the_reference_result(file):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_the_half_tuned_schedule_gives_the_reference_result(file):
     assert Worker("halide_nb", file).time_compile("half") > 0  # It checks the result.
+
+
+@pytest.mark.parametrize("name", ON_GPU)
+def test_the_gpu_schedule_gives_the_reference_result(name, monkeypatch):
+    monkeypatch.setenv("HL_JIT_TARGET", "host-opencl")
+    assert Worker("halide_nb", BLUR.with_stem(name)).time_compile("gpu") > 0
 
 
 @pytest.mark.parametrize(("schedule", "nests"), [("inline", 1), ("root", 2), ("half", 2)])

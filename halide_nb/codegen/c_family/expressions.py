@@ -70,7 +70,9 @@ def show(dialect: Dialect, node: Expr, known: Callable[[Expr], Shown]) -> Shown:
         a, b = operands
         has_own_type = type(b) is Const or op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT)
         dialect.use_operator(INFIX[op][0], [a.type, b.type])
-        shown = _infix(node, known(a) if has_own_type else loose(a), loose(b))
+        # In OpenCL, a vector takes no scalar that is wider than its lanes.
+        second = known(b) if a.type.lanes > 1 and a.type.bits < 32 else loose(b)
+        shown = _infix(node, known(a) if has_own_type else loose(a), second)
     else:
         is_scalars = op in (Op.BROADCAST, Op.RAMP)
         return call(op.name.lower(), 0 if is_scalars else 1 if op in (Op.MIN, Op.MAX) else 3)

@@ -43,7 +43,7 @@ class Use(NamedTuple):
 
     space: Space
     is_written: bool = True
-    is_exchanged: bool = False  # a thread may read what another wrote before a barrier
+    is_exchanged: bool = False  # a barrier orders what different threads do to it
 
 
 class Parameter(NamedTuple):
@@ -120,12 +120,24 @@ def print_in_dialect(
 
 
 def _uses(launch: st.Launch) -> dict[Var, Use]:
-    statements = list(st.walk(launch.body))
-    nodes = postorder([expr for stmt in statements for expr in stmt.exprs()])
-    written = {stmt.buffer for stmt in statements if isinstance(stmt, st.Store)}
+    nodes = postorder([expr for stmt in st.walk(launch.body) for expr in stmt.exprs()])
+    written = _written(launch.body)
     read = {node.buffer for node in nodes if isinstance(node, Load | MaskedLoad)}
-    waits = any(isinstance(stmt, st.Barrier) for stmt in statements)
-    return {it: Use(Space.DEVICE, it in written, waits and it in written) for it in read | written}
+    exchanged = _written(early := _up_to_last_barrier(launch.body))
+    exchanged |= read & written if early else set()
+    return {it: Use(Space.DEVICE, it in written, it in exchanged) for it in read | written}
+
+
+def _written(body: st.Body) -> set[Buffer]:
+    return {stmt.buffer for stmt in st.walk(body) if isinstance(stmt, st.Store)}
+
+
+def _up_to_last_barrier(body: st.Body) -> st.Body:
+    for at, stmt in reversed(list(enumerate(body))):
+        if any(isinstance(inner, st.Barrier) for inner in st.walk((stmt,))):
+            last = _up_to_last_barrier(stmt.body) if isinstance(stmt, st.Produce) else (stmt,)
+            return (*body[:at], *last)
+    return ()
 
 
 def _wrap_vectors(node: Expr, args: tuple[Expr, ...]) -> Expr:

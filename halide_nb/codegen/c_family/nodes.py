@@ -84,8 +84,9 @@ def mask_type(compared: Type) -> Type:
 def cast(to: Type, value: Expr) -> Expr:
     """C's conversion. Those between integers that cancel out are left out."""
     if to.is_integer and value.type.is_integer:
-        while is_apply(value, Op.CAST) and value.type.bits >= to.bits:
-            if not value.args[0].type.is_integer:
+        while is_apply(value, Op.CAST) and (source := value.args[0].type).is_integer:
+            is_exact = value.type.lowest <= source.lowest and source.highest <= value.type.highest
+            if value.type.bits < to.bits and not (is_exact and to.lanes == 1):
                 break
             value = value.args[0]
         if type(value) is Const:

@@ -142,8 +142,8 @@ class OpenCL:
             return sign + "(double)" * (type_ is F64) + ("NAN" if math.isnan(value) else "INFINITY")
         if type_.never_wraps and value == type_.lowest:
             return f"{name.upper()}_MIN"
-        if type_.bits < 32:  # a vector takes no scalar that is wider than its lanes
-            return f"({name}){value}"
+        if type_.bits < 32:
+            return f"({name})" * (not is_converted) + str(value)
         suffix = "L" * (type_.bits == 64 and not is_converted)
         return f"{value}{'u' * (not type_.is_signed)}{suffix}"
 
