@@ -12,6 +12,7 @@ from halide_nb.algebra.linear import int_value
 from halide_nb.codegen.c_family.dialect import Dialect
 from halide_nb.codegen.c_family.nodes import Builtin, cast, is_apply, plain
 from halide_nb.codegen.c_family.operators import stored_type
+from halide_nb.codegen.c_family.registers import find_registers
 from halide_nb.codegen.c_family.rewriting import Rewriter
 from halide_nb.codegen.c_family.splitting import Splitter
 from halide_nb.codegen.c_family.statements import StatementPrinter
@@ -21,7 +22,7 @@ from halide_nb.codegen.memory import ATOMIC_OPS
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Apply, Buffer, Expr, Load, MaskedLoad, Var, const
 from halide_nb.ir.ops import Op
-from halide_nb.ir.printer import Shown
+from halide_nb.ir.printer import ATOM, Shown
 from halide_nb.ir.traversal import keep, postorder, rewrite
 from halide_nb.ir.types import F32, Type
 from halide_nb.lowering.composites.term import unsigned
@@ -206,8 +207,13 @@ class _KernelPrinter(StatementPrinter):
         super().__init__(dialect, (launch,), ids, lambda _: "")
         self.parameters: list[tuple[Var, Type]] = []
         self.declarations: list[str] = []
+        self._register_types = find_registers(launch.body)
+        self._registers: dict[tuple[Expr, int | None], str] = {}
 
     def node(self, node: Expr) -> Shown:
+        if type(node) is Builtin and node.args and node.args[0] in self._register_types:
+            name = self._registers[node.args[0], int_value(node.args[1])]
+            return f"{name} = {self.known(node.args[2])[0]}" if node.acts else name, ATOM
         shown, type_ = super().node(node), node.type
         # C's choice between narrow integers is an int, which would pick the wrong overload.
         is_choice = (
@@ -246,6 +252,12 @@ class _KernelPrinter(StatementPrinter):
 
     def _allocate(self, stmt: st.Allocate) -> None:
         buffer, name = stmt.buffer, self.name(stmt.buffer)
+        if (types := self._register_types.get(buffer)) is not None:
+            for index, type_ in types.items():
+                own = name if len(types) == 1 else self.fresh(f"{name}.{index}")
+                self._registers[buffer, index] = own
+                self.line(f"{self.dialect.type_name(type_)} {own};")
+            return
         size = max(math.prod(int_value(extent) or 0 for extent in stmt.extents), 1)
         self.dialect.uses[buffer] = Use(Space.THREAD)
         self.line(self.dialect.private_buffer(buffer, name, size))

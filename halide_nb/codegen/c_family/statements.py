@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from halide_nb.codegen.c_family.dialect import Dialect
 from halide_nb.codegen.c_family.expressions import operands_of, show
 from halide_nb.codegen.c_family.names import Names, comment
-from halide_nb.codegen.c_family.nodes import Builtin, Swap
+from halide_nb.codegen.c_family.nodes import Builtin, Swap, is_apply
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import HAS_EFFECTS, READS_MEMORY, Const, Expr, ExternCall, Var
+from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Line, Origin, StatementId
 from halide_nb.ir.printer import ATOM, SUM, Shown, wrapped
 from halide_nb.ir.traversal import postorder
@@ -47,6 +48,10 @@ def _acts(node: Expr) -> bool:
     if type(node) is Builtin:
         return node.acts
     return type(node) is ExternCall and not node.is_pure
+
+
+def _is_product(node: Expr) -> bool:
+    return node.type.is_float and is_apply(node, Op.MUL)
 
 
 def signature(function: str, parameters: Sequence[str]) -> list[str]:
@@ -175,6 +180,8 @@ class StatementPrinter:
             shown, is_transient = self.node(node), node.traits & _TRANSIENT
             uses = self._uses if is_transient else homes[node].uses
             longest = _SHORT if uses[node] > 1 or node in hoisted else _LONG
+            if longest == _LONG and _is_product(node):
+                longest *= 3  # some compilers fuse it with a sum only within one statement
             if node in ignored:
                 self.line(f"{shown[0]};")
             elif node is root and uses[node] <= 1 and not (is_repeated or node in hoisted):
