@@ -10,6 +10,7 @@ from halide_nb.codegen.total import TotalArithmetic, truncated_type
 from halide_nb.ir.expr import READS_MEMORY, Apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.types import BOOL, F32, F64, HANDLE, Type
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.lowering.vectors import uniform_value
 
 _INTEGER = {
@@ -67,9 +68,9 @@ def _family(type_: Type) -> int:
 class Arithmetic(TotalArithmetic[Value]):
     """Operations on operands of one type."""
 
-    def __init__(self, builder: Builder, type_: Type) -> None:
+    def __init__(self, builder: Builder, type_: Type, unit: VectorUnit) -> None:
         self._pure, self._type, self._name = builder.pure, type_, type_name(type_)
-        self._builder = builder
+        self._builder, self._unit = builder, unit
 
     def constant(self, value: float) -> Value:
         return Value(splat(self._type, literal(const(self._type.with_lanes(1), value))))
@@ -86,13 +87,14 @@ class Arithmetic(TotalArithmetic[Value]):
         return self.intrinsic("abs", a, flag=", i1 false")
 
     def quotient(self, node: Apply, a: Value, b: Value) -> Value:
-        """Vector units divide only floats. One that holds `a` exactly rounds down rightly."""
+        """Most vector units divide only floats. One that holds `a` rounds down rightly."""
         type_ = self._type
-        if type_.lanes == 1 or type_.bits > 32 or uniform_value(node.args[1]) is not None:
+        is_direct = self._unit.divides_integers or uniform_value(node.args[1]) is not None
+        if is_direct or type_.lanes == 1 or type_.bits > 32:
             return super().quotient(node, a, b)
         low, high = range_of(node.args[0])
         real = (F32 if max(-low, high) < 1 << 24 else F64).with_lanes(type_.lanes)
-        math = Arithmetic(self._builder, real)
+        math = Arithmetic(self._builder, real, self._unit)
         ratio = math.binary("fdiv", *[self.convert("uitofp", it, real) for it in (a, b)])
         return math.convert("fptosi" if high < 1 << (type_.bits - 1) else "fptoui", ratio, type_)
 
@@ -176,5 +178,5 @@ class Arithmetic(TotalArithmetic[Value]):
         return (
             whole
             if to is node.type
-            else Arithmetic(self._builder, to).convert("trunc", whole, node.type)
+            else Arithmetic(self._builder, to, self._unit).convert("trunc", whole, node.type)
         )

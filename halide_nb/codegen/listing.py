@@ -1,6 +1,7 @@
 """LLVM's output as lines for people, each with the number of its statement."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -69,7 +70,7 @@ def _with_prefix(text: str, prefix: str) -> str:
 
 
 def link_initial_values(lines: Numbered, stores: Iterable[int]) -> Numbered:
-    """Give each of the stores that has no instruction one that sets a register for a later one.
+    """Give each of the stores that has no instruction the nearest that sets a register.
 
     An accumulator's first value lives on only in a phi, and LLVM gives its instruction no line.
     """
@@ -77,10 +78,10 @@ def link_initial_values(lines: Numbered, stores: Iterable[int]) -> Numbered:
     if not missing:
         return lines
     setters = sorted((n, at) for at, (text, n) in enumerate(lines) if _SETS_REGISTER.match(text))
-    linked, remaining = list(lines), iter(setters)
-    for store in missing:
-        if (at := next((at for number, at in remaining if number > store), None)) is not None:
-            linked[at] = (lines[at][0], store)
+    linked = list(lines)
+    for store in missing[: len(setters)]:
+        _, at = setters.pop(min(bisect_right(setters, (store, len(lines))), len(setters) - 1))
+        linked[at] = (lines[at][0], store)
     return linked
 
 

@@ -17,7 +17,6 @@ from halide_nb.ir.stmt import Store, StoreMode
 from halide_nb.ir.types import BOOL, I64, Type, TypeCode, make_type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.updates import as_update
-from halide_nb.lowering.vector_unit import VectorUnit
 
 if TYPE_CHECKING:
     from halide_nb.codegen.values import Values
@@ -114,7 +113,7 @@ def _lane_addresses(values: Values, buffer: Buffer, index: Expr) -> list[Value]:
     lanes = range(offsets.type.lanes)
     if ramp := vectors.as_ramp(offsets):
         return [address(values, buffer, add(base, mul(ramp[1], lane))) for lane in lanes]
-    unit, size = VectorUnit.of(values.module.target), buffer.element.bytes * (1 + _is_pairs(index))
+    unit, size = values.unit, buffer.element.bytes * (1 + _is_pairs(index))
     # In code that seldom runs, one instruction is at least quicker to compile.
     if size >= 4 and unit.has_gathers and (unit.gathers_quickly or values.builder.is_cold):
         return []

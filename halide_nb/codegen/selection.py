@@ -21,7 +21,7 @@ _Operand = tuple[Type, Value]
 
 
 def emit(values: Values, node: Apply) -> Value:
-    unit = VectorUnit.of(values.module.target)
+    unit = values.unit
     return (_dot if node.op is Op.DOT else _permute)(values, node, unit)
 
 

@@ -35,6 +35,7 @@ from halide_nb.ir.expr import (
 from halide_nb.ir.ops import COMPARISONS, Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import I32, I64, Type, TypeCode, make_type
+from halide_nb.lowering.vector_unit import VectorUnit
 from halide_nb.lowering.vectors import any_lane
 
 _WIDE_OPS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX, Op.SELECT})
@@ -53,6 +54,7 @@ class Values:
         self, module: Module, builder: Builder, fail: effects.Fail, fusion: Fusion
     ) -> None:
         self.module, self.builder, self.fail, self._fusion = module, builder, fail, fusion
+        self.unit = VectorUnit.of(module.target)
         self.streamed: tuple[Buffer, ...] = ()
         self._variables: dict[Hashable, Value] = {}
         self._lasting: dict[Hashable, Value] = {}
@@ -63,7 +65,7 @@ class Values:
 
     def math(self, type_: Type) -> Arithmetic:
         if type_ not in self._arithmetic:
-            self._arithmetic[type_] = Arithmetic(self.builder, type_)
+            self._arithmetic[type_] = Arithmetic(self.builder, type_, self.unit)
         return self._arithmetic[type_]
 
     def define(self, var: Var, value: Value) -> None:

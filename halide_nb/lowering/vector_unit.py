@@ -88,6 +88,7 @@ class VectorUnit:
     shuffles_quickly: bool = False
     masked_bits: int | None = None
     store_lookahead: int = 0  # how many bytes ahead of a store it pays to prefetch
+    divides_integers: bool = False
     has_gathers: bool = False
     gathers_quickly: bool = False  # AMD's gathers are slower than loading each lane
 
@@ -107,6 +108,7 @@ class VectorUnit:
             shuffles_quickly=target.has_feature(_F.AVX512_Zen5),
             masked_bits=next((n for it, n in _MASKED_BITS.items() if target.has_feature(it)), None),
             store_lookahead=2048 if target.arch is TargetArch.X86 else 0,
+            divides_integers=target.arch is TargetArch.RISCV,
             has_gathers=target.has_feature(_F.AVX2) or target.has_feature(_F.RVV),
             gathers_quickly=not target.processor_tune.value.startswith("tune_znver"),
         )

@@ -99,7 +99,7 @@ def test_tasks_vectors_folds_and_frees_on_a_few_tiles():
 def test_an_access_that_depends_on_data_covers_all_that_it_could_reach():
     result = follow(scenes.look_up(), "")
 
-    assert len(dict(next(accesses(result))[2])["table"]) == 256
+    assert len(dict(next(accesses(result))[2])["table"]) == 4096
     assert "depends on data" in result.notes[-1]
 
 
