@@ -245,6 +245,7 @@ class _Function:
         """A loop that runs at least once."""
         builder = self.builder
         before, head, latch, after = map(builder.fresh, ("before", "loop", "latch", "after"))
+        end = self.values.math(I64).binary("add", last, 1)
         with builder.scope(ScopeKind.LOOP, writes) as lines:
             self.values.define(var, Value(f"%{head}.at"))
             self.body(body)
@@ -254,7 +255,7 @@ class _Function:
         builder.include(lines)
         builder.jump_into(latch)
         builder.do(f"%{head}.next = add nsw i64 %{head}.at, 1")
-        is_last = builder.here(f"icmp eq i64 %{head}.at, {last}")
+        is_last = builder.here(f"icmp eq i64 %{head}.next, {end}")
         builder.do(f"br i1 {is_last}, label %{after}, label %{head}")
         builder.label(after)
 
