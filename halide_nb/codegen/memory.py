@@ -6,7 +6,8 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from halide_nb.algebra.linear import split
+from halide_nb.algebra.linear import int_value, split, without_constant
+from halide_nb.algebra.ranges import may_wrap
 from halide_nb.algebra.simplify import add, mul
 from halide_nb.codegen.builder import ScopeKind, Value
 from halide_nb.codegen.llvm_types import in_memory, suffix, type_name
@@ -14,6 +15,7 @@ from halide_nb.ir import expr as ex
 from halide_nb.ir.expr import ZERO, Apply, Buffer, Expr, Load, MaskedLoad
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import Store, StoreMode
+from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import BOOL, I64, Type, TypeCode, make_type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.updates import as_update
@@ -42,12 +44,28 @@ def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
         return ramp[0], None if is_dense else vectors.ramp(start, ramp[1], index.type.lanes)
     if type(index) is Apply and index.op is Op.ADD:
         first, rest = index.args
-        if type(first) is Apply and first.op is Op.BROADCAST:
-            return first.args[0], rest
-        if ramp := vectors.as_ramp(first):
-            steps = vectors.ramp(ex.const(ramp[0].type, 0), ramp[1], index.type.lanes)
-            return ramp[0], ex.apply(Op.ADD, index.type, (steps, rest))
+        if type(first) is Apply and first.op in (Op.BROADCAST, Op.RAMP):
+            base, *stride = first.args
+            inside: Expr = ex.const(base.type, 0)
+            if _has_unbounded_multiple(rest):
+                # In 3 * at - 3 * min, either product may wrap. Only in 32 bits do they cancel.
+                inside, shift = without_constant(base)
+                base = ex.const(base.type, shift)
+            if stride or int_value(inside) != 0:
+                rest = ex.apply(Op.ADD, index.type, (first.with_args((inside, *stride)), rest))
+            return base, rest
     return ZERO, index
+
+
+def _has_unbounded_multiple(offsets: Expr) -> bool:
+    def is_sum_or_product(node: Expr) -> bool:
+        return type(node) is Apply and node.op in (Op.ADD, Op.SUB, Op.MUL)
+
+    return offsets.type.bits < I64.bits and any(
+        type(node) is Apply and node.op is Op.MUL and may_wrap(node)
+        for node in postorder((offsets,), enter=is_sum_or_product)
+        if vectors.uniform_value(node.args[1]) not in (None, -1)
+    )
 
 
 def operands(node: Expr) -> tuple[Expr, ...]:

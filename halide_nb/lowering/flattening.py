@@ -17,13 +17,15 @@ from functools import cache, partial
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value, without_constant
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import TRUE, Apply, Buffer, Expr, Load, load
+from halide_nb.ir.expr import TRUE, Apply, Buffer, Expr, Load, const, load
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.traversal import postorder, rewrite
 from halide_nb.ir.types import I32, U32, Type
 from halide_nb.lowering.expansion import expand_node
 from halide_nb.lowering.options import Options
+
+_TALLEST_STENCIL, _FARTHEST = 256, 1 << 27
 
 
 def flatten(body: st.Body, options: Options) -> st.Body:
@@ -43,6 +45,13 @@ def _distance(type_: Type, at: Expr, dimension: st.Dimension) -> list[tuple[Expr
     steps = _slot(at, low, extent) if is_folded else s.sub(at, low)
     # The rows of a stencil share one product, and differ by multiples of the stride.
     base, shift = without_constant(s.cast(type_, steps))
+    known = int_value(stride)
+    is_far = abs(shift) > _TALLEST_STENCIL if known is None else abs(shift * known) > _FARTHEST
+    if is_far and type_ is I32 and known != 1:
+        # Apart, the two products could overflow, and an address adds them in 64 bits. The mask
+        # changes no value, but keeps the simplifier from multiplying the sum out.
+        whole = steps if known is None else s.make(Op.AND, I32, (steps, const(I32, I32.highest)))
+        return [(s.mul(whole, stride), 1)]
     return [(s.mul(base, s.cast(type_, stride)), 1), (s.cast(type_, stride), shift)]
 
 

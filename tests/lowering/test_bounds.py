@@ -266,3 +266,33 @@ def test_an_odd_extern_name_is_an_error(name):
     f = hl.Func("f")
     with pytest.raises(hl.HalideError, match="The extern stage f names"):
         f.define_extern(name, [], hl.Int(32), 1)
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("layout", ["embedded", "fixed stride", "any stride", "computed"])
+@pytest.mark.parametrize("row", ["shifted", "chosen by data", "clamped"])
+def test_far_coordinates_reach_their_rows_though_their_products_with_strides_overflow(
+    row, layout, lanes
+):
+    hl, far = halide_nb, 3 << 26
+    x, y, f = hl.Var("x"), hl.Var("y"), hl.Func("f")
+    rows = np.arange(4 * 32, dtype=np.int32).reshape(4, 32)
+    source = buffer = hl.Buffer(rows)
+    buffer.set_min([0, far])
+    if layout == "computed":
+        source = hl.Func("source")
+        source[x, y] = (y - far) * 32 + x
+        source.compute_root().bound(x, 0, 32)
+    elif layout != "embedded":
+        source = hl.ImageParam(hl.Int(32), 2)
+        source.set(buffer)
+        if layout == "fixed stride":
+            source.dim(1).set_stride(32)
+    keys, first = hl.Buffer(np.arange(32, dtype=np.uint8)), hl.Param(hl.Int(32), "first", far)
+    chosen = {
+        "shifted": x % 4 + far,
+        "chosen by data": hl.i32(keys[x] % 4) + far,
+        "clamped": hl.clamp(hl.i32(keys[x] % 4) + first, first, first + 3),
+    }
+    f[x] = source[x, chosen[row]]
+    assert_array_equal(run(f.vectorize(x, lanes), 32), rows[np.arange(32) % 4, np.arange(32)])
