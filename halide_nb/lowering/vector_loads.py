@@ -72,13 +72,17 @@ def load_vector(
     return load(buffer, (vector,)) if mask is None else masked_load(buffer, vector, mask)
 
 
-def adjacent_gathers(expr: Expr, varies: Callable[[Expr], bool]) -> dict[Expr, tuple[Load, int]]:
+def adjacent_gathers(
+    expr: Expr, lane: Var, varies: Callable[[Expr], bool]
+) -> dict[Expr, tuple[Load, int]]:
     """Gathers of neighbouring elements, as in interpolation: the first of each pair, and which."""
     rows: dict[tuple[Buffer, Expr], dict[int, Load]] = defaultdict(dict)
     for node in postorder((expr,), enter=lambda node: node.traits & READS_MEMORY):
         if type(node) is Load and node.args[0].traits == READS_MEMORY and varies(node):
             base, shift = without_constant(node.args[0])
-            if node.type.bits in _PAIRED_BITS:
+            # A row that data chooses is still dense.
+            is_ramp = not any(varies(atom) for atom in split(base)[0] if atom is not lane)
+            if node.type.bits in _PAIRED_BITS and not is_ramp:
                 rows[node.buffer, base][shift] = node
     paired: dict[Expr, tuple[Load, int]] = {}
     for row in rows.values():

@@ -137,7 +137,7 @@ class _Widener:
     def _expr(self, expr: Expr) -> Expr:
         """A scalar, if it is the same in every lane."""
         if self._mask is None and expr.traits:
-            self._paired = adjacent_gathers(expr, self._varies)
+            self._paired = adjacent_gathers(expr, self._lane, self._varies)
         return rewrite(expr, self._widen, self._memo, self._enter)
 
     def _enter(self, node: Expr) -> bool:

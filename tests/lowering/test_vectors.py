@@ -137,6 +137,13 @@ def test_neighbours_in_a_table_are_gathered_together(dtype):
     assert ("pairs(" in plain) == (dtype is not np.float64)
 
 
+def test_neighbours_in_a_row_that_data_chooses_are_loaded_densely():
+    src, starts, f = image(), hl.Buffer(np.zeros(4, np.uint8)), hl.Func("f")
+    at = hl.i32(starts[y]) + x
+    f[x, y] = src[at] + src[at + 1]
+    assert "pairs(" not in stmt(f.vectorize(x, 16), [src])
+
+
 def test_a_reduction_accumulates_in_a_register():
     src, f = image(2), hl.Func("f")
     r = hl.RDom([(0, src.height())])
