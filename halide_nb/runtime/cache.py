@@ -2,7 +2,8 @@
 
 An entry is one file, named by the digest of its key and of the compiler. It is renamed into place
 whole and carries a checksum, so anything else that is found there is a miss. Files are spread over
-SHARDS folders, and a store trims only its own, which keeps the bound cheap to enforce.
+SHARDS folders, and a store trims only its own, which keeps the bound cheap to enforce. Those too
+large for a shard share one more folder, which may hold as much as all the others.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ import platformdirs
 
 from halide_nb.codegen.machine import MachineCode
 
-MAX_BYTES = 512 << 20
+MAX_BYTES = 512 << 20  # in the shards together, and again in the folder of large entries
 SHARDS = 256
 
 _HEADER = struct.Struct("<IQ")  # the checksum of the rest, and the length of the object
@@ -55,9 +56,13 @@ def fingerprint() -> str:
 
 def load(key: str) -> MachineCode | None:
     """What was stored under `key`, if it is still there and intact."""
-    shard, name = _place_of(key)
+    shard, large, name = _place_of(key)
+    return _read(shard, name) or _read(large, name)
+
+
+def _read(folder: str, name: str) -> MachineCode | None:
     try:
-        with open(path := f"{shard}/{name}", "rb") as file:
+        with open(path := f"{folder}/{name}", "rb") as file:
             status = os.fstat(file.fileno())
             # This is code that we will run, so it must be from this user.
             if status.st_uid != os.geteuid() or status.st_mode & 0o022:
@@ -76,10 +81,13 @@ def load(key: str) -> MachineCode | None:
 
 def store(key: str, code: MachineCode) -> None:
     """Keep `code` under `key`. A folder that cannot be written only makes later loads miss."""
-    shard, name = _place_of(key)
+    shard, large, name = _place_of(key)
     body = _HEADER.pack(0, len(code.object))[4:] + code.object + code.assembly.encode()
-    if len(body) + _HEADER.size > MAX_BYTES // SHARDS:
+    size, limit = len(body) + _HEADER.size, MAX_BYTES // SHARDS
+    if size > MAX_BYTES:
         return
+    if size > limit:
+        shard, limit = large, MAX_BYTES
     with suppress(OSError):
         for folder in (os.path.dirname(shard), shard):
             if not os.path.isdir(folder):
@@ -88,13 +96,14 @@ def store(key: str, code: MachineCode) -> None:
         with open(descriptor, "wb") as file:
             file.write(struct.pack("<I", _checksum(name, body)) + body)
         os.replace(partial, f"{shard}/{name}")
-        _trim(shard, MAX_BYTES // SHARDS)
+        _trim(shard, limit)
 
 
-def _place_of(key: str) -> tuple[str, str]:
-    """A folder and a name, as strings: every edit waits for them, and Paths are slow."""
+def _place_of(key: str) -> tuple[str, str, str]:
+    """A shard, the folder of large entries, and a name. Paths would slow every edit down."""
     name = hashlib.sha256(f"{fingerprint()} {key}".encode()).hexdigest()[:40]
-    return f"{_root()}/code-{int(name[:4], 16) % SHARDS:02x}", name
+    root = _root()
+    return f"{root}/code-{int(name[:4], 16) % SHARDS:02x}", f"{root}/code-large", name
 
 
 def _checksum(name: str, body: bytes) -> int:

@@ -85,6 +85,19 @@ def test_an_oversized_entry_displaces_nothing(folder, monkeypatch):
     assert (cache.load("small"), cache.load("large")) == (CODE, None)
 
 
+def test_entries_too_large_for_a_shard_are_kept_within_their_own_bound(folder, monkeypatch):
+    monkeypatch.setattr(cache, "SHARDS", 4)
+    monkeypatch.setattr(cache, "MAX_BYTES", 100_000)
+    large = MachineCode("", bytes(40_000))
+    cache.store("small", CODE)
+    for key in "abc":
+        for path in files(folder):
+            os.utime(path, (0, 0))
+        cache.load("a")
+        cache.store(key, large)
+    assert [cache.load(key) for key in ("small", *"abc")] == [CODE, large, None, large]
+
+
 def test_readers_see_whole_entries_while_others_write(folder):
     versions = [MachineCode(str(i) * 50_000, bytes([i]) * 50_000) for i in range(4)]
 
