@@ -144,6 +144,16 @@ def test_a_program_may_end_or_unload_the_runtime(moment, lifetimes):
     assert run(program, moment, *libraries, env=THREE_THREADS, timeout=60) == ""
 
 
+def test_reloaded_cpp_source_has_its_own_memoized_values(objects, lifetimes, tmp_path):
+    source, libraries = tmp_path / "quiet.cpp", [tmp_path / f"{bias}.so" for bias in range(3)]
+    for bias, library in enumerate(libraries):
+        out, arguments = work(False, bias + 1)
+        out.compile_to_c(source, arguments, "quiet", hl.Target("host-user_context"))
+        runtime = [] if bias else objects("host")[-1:]
+        run("g++", "-shared", "-fPIC", "-Wl,-Bsymbolic", source, *runtime, "-o", library)
+    assert run(lifetimes[0], "share the runtime", *libraries, env=THREE_THREADS) == ""
+
+
 def test_the_default_error_handler_prints_and_aborts_even_before_main(objects, tmp_path):
     (tmp_path / "early.c").write_text(
         f'#include "{PROGRAMS}/work.h"\n'

@@ -69,6 +69,15 @@ RUNTIME = {
 #define HALIDE_NB_QUOTE(text) #text
 #define HALIDE_NB_PREFIXED(prefix, name) __asm__(HALIDE_NB_QUOTE(prefix) name)
 #define HALIDE_NB_SYMBOL(name) HALIDE_NB_PREFIXED(__USER_LABEL_PREFIX__, name)""",
+    "identity": """\
+// An address that is never freed. That of a static may be reused once its library is unloaded.
+void *identity(void **token) {
+    if (!__atomic_load_n(token, __ATOMIC_RELAXED)) {
+        void *fresh = __builtin_malloc(1);
+        if (!__sync_bool_compare_and_swap(token, nullptr, fresh)) __builtin_free(fresh);
+    }
+    return __atomic_load_n(token, __ATOMIC_RELAXED);
+}""",
     "format": """\
 void format(char *to, size_t size, const char *pattern, ...) {
     va_list values;

@@ -128,8 +128,8 @@ class _HostPrinter(StatementPrinter):
         name = node.name if type(node) is Builtin else ""
         self._has_streamed |= name == "store_streaming"
         if name == "identity":
-            self.line(f"static char {(name := self.fresh('identity'))};")
-            return f"&{name}", ATOM
+            self.line(f"static void *{(name := self.fresh('token'))};")
+            return f"{self._use('identity')}(&{name})", ATOM
         if name not in ("format", "print", "require"):
             return super().node(node)
         first, second, *rest = map(self.known, node.args)
