@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import isfunction
 from typing import NamedTuple
 
 from halide_nb.aot.kinds import ArgumentKind, LinkageType
@@ -15,6 +16,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir.expr import Array, Const, Param, const
 from halide_nb.ir.types import BF16, F16, F32, F64, HANDLE, Type
 from halide_nb.program.plan import Plan
+from halide_nb.runtime.native import libc
 from halide_nb.target import Target, TargetFeature
 
 PLAIN, ARGV, METADATA = "", "_argv", "_metadata"
@@ -85,7 +87,9 @@ def split_name(qualified: str, target: Target) -> tuple[tuple[str, ...], str]:
                 f"{qualified!r} cannot name a function, because {word!r} is not an identifier in "
                 "C and C++. Give the function another name."
             )
-    if words[0] in ("main", "std") or name.startswith(("halide_", "__")):
+    # A pipeline called `write` or `free` would be called by the runtime, in the C library's place.
+    is_imported = isfunction(vars(libc).get(name)) and not namespaces
+    if words[0] in ("main", "std") or name.startswith(("halide_", "__")) or is_imported:
         raise HalideError(f"{qualified!r} cannot name a function: C++ or the runtime keeps it.")
     if namespaces and not target.has_feature(TargetFeature.CPlusPlusMangling):
         raise HalideError(

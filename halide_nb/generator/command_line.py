@@ -8,6 +8,7 @@ import importlib
 import os
 import runpy
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         kinds, settings = _kinds(options.e), _settings(options)
         targets = _targets(settings, needed=bool(options.r) or kinds != [_O.cpp_stub])
         is_runtime_only = options.r and not options.g
+        if is_runtime_only and settings:
+            raise HalideError(f"A runtime has no {', '.join(settings)}. Name a Generator with -g.")
         generators = [] if is_runtime_only else _instantiate(options.g, targets, settings)
     except HalideError as error:
         parser.error(str(error))
@@ -119,9 +122,11 @@ def _settings(options: argparse.Namespace) -> dict[str, str]:
         settings[key] = value
     if autoscheduler := settings.get("autoscheduler", options.s):
         raise HalideError(f"No autoscheduler is installed, so {autoscheduler} cannot be used.")
+    if options.o.exists() and not options.o.is_dir():
+        raise HalideError(f"-o takes a folder, and {options.o} is a file.")
     if options.d != "0":
         raise HalideError("-d asks for a gradient module. Use hl.propagate_adjoints instead.")
-    if options.t < 0:
+    if not 0 <= options.t < threading.TIMEOUT_MAX:
         raise HalideError(f"-t takes a number of seconds, or 0 for no limit, not {options.t}.")
     return settings
 

@@ -212,7 +212,7 @@ def several(*targets):
         ),
         *(
             (lambda p, name=name: ramp().compile_to_object(p, [], name), "cannot name a function")
-            for name in ("a b", "int", "f(); //", "main", "halide_malloc", "a::", "é")
+            for name in ("a b", "int", "f(); //", "main", "halide_malloc", "write", "a::", "é")
         ),
         (lambda p: ramp().compile_to_object(p, [], "a::f"), "c_plus_plus_name_mangling"),
         (lambda p: ramp().compile_to_object(p, [], hl.Target("host-profile")), "only in the JIT"),

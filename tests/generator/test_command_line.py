@@ -1,5 +1,6 @@
 """`hl.main()`, as a build system runs it."""
 
+import os
 import subprocess
 import sys
 
@@ -72,6 +73,9 @@ def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
         ("-e stmt target=host -d 1", "-d asks for a gradient module"),
         ("-e stmt target=host -p libautoschedule_adams2019.so", "is for Halide's C++ compiler"),
         ("-e stmt target=host -p absent.py", "The plugin absent.py cannot be loaded"),
+        ("-e stmt target=host -t nan", "-t takes a number of seconds"),
+        (f"-e stmt target=host -o {os.devnull}", "-o takes a folder"),
+        ("-g= -r runtime target=host amount=2", "A runtime has no amount"),
         ("-e stmt target=host -g other", "No Generator is called other"),
     ],
 )
