@@ -16,6 +16,7 @@ from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint
 from halide_nb.lowering.stores import guarded
 from halide_nb.lowering.symbols import BufferArgument
+from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import AxisSplit
 from halide_nb.target import TargetFeature
 
@@ -115,7 +116,7 @@ def _factors(context: Context) -> Iterator[tuple[str, Expr, Source | None]]:
             for step in variant.steps:
                 if isinstance(step, AxisSplit):
                     yield (
-                        f"The factor that splits {name}'s {step.old.var.name}",
+                        f"The factor that splits {name}'s {plain_name(step.old.var.name)}",
                         step.factor,
                         step.source,
                     )

@@ -36,6 +36,7 @@ from halide_nb.lowering.specialization import assuming, facts_if
 from halide_nb.lowering.stages import Footprint, Stage
 from halide_nb.lowering.stores import guarded, store_point
 from halide_nb.program.diagnostics import refusal
+from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import OUTERMOST, FuncPlan, Loop, LoopSite, StagePlan
 from halide_nb.program.schedule import LoopAlignStrategy
 
@@ -224,7 +225,8 @@ class LoopBuilder:
         else:
             span, start = Span(ZERO, const(I32, last)), whole.min
         low, high = range_of(span.min)[0], range_of(span.max)[1]
-        var = Var(f"{first.stage.name}.{loop.var.name}", I32, (low, max(low, high)))
+        name = self._context.symbols.name(loop.var)
+        var = Var(f"{first.stage.name}.{name}", I32, (low, max(low, high)))
         value = start if last == 0 else s.add(start, var)
         entered = [
             replace(
@@ -264,7 +266,7 @@ def _longest(member: Member, loop: Loop, span: Span) -> int:
     if last < math.inf:
         return max(int(last), 0)
     verb = "vectorize" if loop.kind is LoopKind.Vectorized else "unroll"
-    name, var = member.stage.name, loop.var.name
+    name, var = member.stage.name, plain_name(loop.var.name)
     stage = name + (f".update({member.index - 1})" if member.index else "")
     fixes = [f"{stage}.{verb}({var}, 8)"]
     if loop.var in member.func.function.vars:

@@ -190,7 +190,8 @@ def _check_covers(
         origin,
         s.or_(covers, is_empty),
         ErrorCode.BOUNDS_TOO_SMALL,
-        f"The bounds given for {var.name} in {context.symbols.name(origin.func)}, from ",
+        f"The bounds given for {context.symbols.name(var)} "
+        f"in {context.symbols.name(origin.func)}, from ",
         *(bound.min, " to ", bound.max, ", do not cover the required region, from "),
         *(low, " to ", high, "."),
     )

@@ -210,7 +210,7 @@ class SiteBuilder:
             return window
         spans = []
         for var, span in zip(func.function.vars, window.fresh, strict=True):
-            stem = f"{self._context.symbols.name(array)}.{var.name}"
+            stem = f"{self._context.symbols.name(array)}.{self._context.symbols.name(var)}"
             low, extent = bind(f"{stem}.min", span.min), int_value(span.extent)
             high = bind(f"{stem}.max", span.max) if extent is None else offset(low, extent - 1)
             spans.append(Span(low, high))

@@ -163,7 +163,7 @@ class Stages:
             dim.var: Span(expr(dim.min), offset(s.add(expr(dim.min), expr(dim.extent)), -1))
             for dim in definition.domain
         }
-        variables = {var: Var(var.name) for var in (*pure.values(), *domain)}
+        variables = {var: Var(symbols.name(var)) for var in (*pure.values(), *domain)}
 
         def read(array: Array, component: int, coordinates: tuple[Expr, ...]) -> Expr:
             coordinates = tuple(map(self._confine, coordinates))

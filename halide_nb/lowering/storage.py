@@ -54,7 +54,8 @@ def storage_extents(
                 Origin(bound.func, source=bound.source),
                 s.le(needed, size),
                 ErrorCode.STORAGE_BOUND_TOO_SMALL,
-                f"The storage of {context.symbols.name(bound.func)} in {bound.var.name} is ",
+                f"The storage of {context.symbols.name(bound.func)} "
+                f"in {context.symbols.name(bound.var)} is ",
                 *("bounded to ", size, ", but ", needed, " is needed."),
             )
             extents[index] = size

@@ -74,7 +74,7 @@ class Symbols:
             self._add_arguments(array, len(self.funcs[array].function.vars), is_output=True)
         self.arrays = {buffer: array for array, all_ in self.buffers.items() for buffer in all_}
 
-    def name(self, item: Array | Param) -> str:
+    def name(self, item: Array | Var) -> str:
         return self._names.get(item, item.name)
 
     def peek(self, element: Expr) -> Var:

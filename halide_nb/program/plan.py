@@ -151,7 +151,8 @@ class Plan:
     outputs: tuple[Array, ...]
     images: tuple[Image, ...]
     params: tuple[Param, ...]  # the algorithm's, and those that only directives use
-    names: Mapping[Array | Param, str]  # unique identifiers, the same on every build
+    # Unique, and the same on every build. Of loops' variables, only the unnamed ones are here.
+    names: Mapping[Array | Var, str]
     requirements: tuple[Requirement, ...] = ()
     constraints: Mapping[Shape, Expr] = field(default_factory=dict)  # with the default strides of 1
     host_alignments: Mapping[tuple[Array, int], int] = field(default_factory=dict)  # by component

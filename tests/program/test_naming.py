@@ -3,6 +3,7 @@ import keyword
 import halide_nb as hl
 from halide_nb.language.snapshot import identity_of, snapshot
 from halide_nb.program.naming import Names
+from tests.compiling import compiled
 
 
 def names_of(out, schedule=False):
@@ -50,3 +51,18 @@ def test_a_schedule_does_not_rename_the_algorithm():
     before, wrapper = names_of(out), f.in_()
     assert names_of(out, schedule=True) == before
     assert Names(*snapshot(out))[identity_of(wrapper)] == "f_wrapper_2"
+
+
+def test_unnamed_variables_print_alike_in_every_build():
+    def listings():
+        x, inner, f, r = hl.Var(), hl.Var(), hl.Func(), hl.RDom([(0, 4), (0, 4)])
+        f[x] = 0
+        f[x] += r.x * r.y + x
+        f.split(x, x, inner, 4).update().split(r.x, hl.RVar(), hl.RVar(), 2)
+        pipeline = compiled(f)
+        return f"{pipeline.stmt}\n{pipeline.conceptual_stmt}"
+
+    text = listings()
+    assert text == listings()
+    assert "for f.r.y in" in text
+    assert "for f.v_2 in" in text

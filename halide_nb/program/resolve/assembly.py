@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from halide_nb.ir.expr import Array, Param
+from halide_nb.ir.expr import Array, Var
 from halide_nb.ir.kinds import MemoryType
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Function
 from halide_nb.program.calls import map_variants, redirect_definition, redirect_function
 from halide_nb.program.drafts import FuncDraft
+from halide_nb.program.naming import plain_name
 from halide_nb.program.plan import FuncPlan, Plan, StagePlan
 from halide_nb.program.resolve.drafting import Program
 from halide_nb.program.resolve.memory_hints import settle_hints
@@ -34,8 +35,11 @@ def assemble(program: Program, groups: list[Group], placement: Placement) -> Pla
             copies.append(stored[-1].function)
         if trace := program.traces.get(array):
             traces.update(dict.fromkeys((copy.array for copy in copies), trace))
-    named: list[Array | Param] = [*program.images, *program.params]
+    named: list[Array | Var] = [*program.images, *program.params]
     named.extend(function.array for function in (*inlined, *(it.function for it in stored)))
+    stages = (variant for func in stored for stage in func.stages for variant in stage.variants())
+    variables = (var for it in stages for var in (*it.roots, *(loop.var for loop in it.loops)))
+    named.extend(var for var in variables if var.name != plain_name(var.name))
     return Plan(
         tuple(inlined),
         tuple(stored),
