@@ -6,17 +6,17 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from halide_nb.algebra.linear import int_value, split, without_constant
-from halide_nb.algebra.ranges import may_wrap
+from halide_nb.algebra.linear import int_value, join, split, without_constant
+from halide_nb.algebra.ranges import range_of
 from halide_nb.algebra.simplify import add, mul
 from halide_nb.codegen.builder import ScopeKind, Value
 from halide_nb.codegen.llvm_types import in_memory, suffix, type_name
 from halide_nb.ir import expr as ex
-from halide_nb.ir.expr import ZERO, Apply, Buffer, Expr, Load, MaskedLoad
+from halide_nb.ir.expr import READS_MEMORY, ZERO, Apply, Buffer, Expr, Linear, Load, MaskedLoad
 from halide_nb.ir.ops import Op
 from halide_nb.ir.stmt import Store, StoreMode
 from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import BOOL, I64, Type, TypeCode, make_type
+from halide_nb.ir.types import BOOL, I32, I64, Type, TypeCode, make_type
 from halide_nb.lowering import vectors
 from halide_nb.lowering.updates import as_update
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 ATOMIC_OPS = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or"}
 _LINE_BYTES = 64
+_LARGEST_TERM = 1 << 30  # leaves half of an int32 for the distances along other dimensions
 
 
 def _is_pairs(index: Expr) -> bool:
@@ -47,8 +48,7 @@ def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
         if type(first) is Apply and first.op in (Op.BROADCAST, Op.RAMP):
             base, *stride = first.args
             inside: Expr = ex.const(base.type, 0)
-            if _has_unbounded_multiple(rest):
-                # In 3 * at - 3 * min, either product may wrap. Only in 32 bits do they cancel.
+            if _may_wrap_alone(rest):
                 inside, shift = without_constant(base)
                 base = ex.const(base.type, shift)
             if stride or int_value(inside) != 0:
@@ -57,14 +57,27 @@ def index_parts(index: Expr) -> tuple[Expr, Expr | None]:
     return ZERO, index
 
 
-def _has_unbounded_multiple(offsets: Expr) -> bool:
-    def is_sum_or_product(node: Expr) -> bool:
-        return type(node) is Apply and node.op in (Op.ADD, Op.SUB, Op.MUL)
+def _may_wrap_alone(part: Expr) -> bool:
+    """Whether a part of an int32 index may fit only once the others are added, in 32 bits.
 
-    return offsets.type.bits < I64.bits and any(
-        type(node) is Apply and node.op is Op.MUL and may_wrap(node)
-        for node in postorder((offsets,), enter=is_sum_or_product)
-        if vectors.uniform_value(node.args[1]) not in (None, -1)
+    So it is with `3 * at` in `3 * at - 3 * min`, but not with `(at - min) * stride`.
+    """
+
+    def is_product(node: Expr) -> bool:
+        return type(node) is Apply and node.op is Op.MUL
+
+    def is_sum(node: Expr) -> bool:
+        return type(node) is Apply and node.op in (Op.ADD, Op.SUB)
+
+    def is_multiple(node: Expr) -> bool:
+        is_scaled = is_product(node) and vectors.uniform_value(node.args[1]) is not None
+        return is_scaled or type(node) is Linear
+
+    terms = [arg for node in postorder((part,), enter=is_sum) for arg in node.args]
+    return part.type.bits == I32.bits and any(
+        max(map(abs, range_of(term))) > _LARGEST_TERM
+        for term in terms or filter(is_multiple, (part,))
+        if is_multiple(term) or not (is_sum(term) or is_product(term))
     )
 
 
@@ -79,6 +92,8 @@ def operands(node: Expr) -> tuple[Expr, ...]:
 def address(values: Values, buffer: Buffer, index: Expr) -> Value:
     """A pointer for each depth of loop, so that the innermost only adds its own terms."""
     terms, constant = split(index)
+    if any(atom.traits & READS_MEMORY and _may_wrap_alone(atom) for atom in terms):
+        terms = {join(index.type, terms): 1}
     element, pure = type_name(in_memory(buffer.element)), values.builder.pure
     pointer = values.exact(buffer)
     parts = sorted(

@@ -25,7 +25,8 @@ from halide_nb.ir.types import I32, U32, Type
 from halide_nb.lowering.expansion import expand_node
 from halide_nb.lowering.options import Options
 
-_TALLEST_STENCIL, _FARTHEST = 256, 1 << 27
+_FARTHEST = 1 << 27  # a constant of this size for each dimension still adds up to an int32
+_TALLEST_STENCIL = 256
 
 
 def flatten(body: st.Body, options: Options) -> st.Body:
@@ -47,9 +48,9 @@ def _distance(type_: Type, at: Expr, dimension: st.Dimension) -> list[tuple[Expr
     base, shift = without_constant(s.cast(type_, steps))
     known = int_value(stride)
     is_far = abs(shift) > _TALLEST_STENCIL if known is None else abs(shift * known) > _FARTHEST
-    if is_far and type_ is I32 and known != 1:
-        # Apart, the two products could overflow, and an address adds them in 64 bits. The mask
-        # changes no value, but keeps the simplifier from multiplying the sum out.
+    if is_far and type_ is I32:
+        # Apart, the terms could overflow, and an address adds them in 64 bits. The mask changes
+        # no value, but keeps the simplifier from taking the sum apart.
         whole = steps if known is None else s.make(Op.AND, I32, (steps, const(I32, I32.highest)))
         return [(s.mul(whole, stride), 1)]
     return [(s.mul(base, s.cast(type_, stride)), 1), (s.cast(type_, stride), shift)]

@@ -296,3 +296,18 @@ def test_far_coordinates_reach_their_rows_though_their_products_with_strides_ove
     }
     f[x] = source[x, chosen[row]]
     assert_array_equal(run(f.vectorize(x, lanes), 32), rows[np.arange(32) % 4, np.arange(32)])
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("far", [LARGEST - 300, 300 - LARGEST])
+def test_far_coordinates_reach_their_elements_though_their_sum_overflows(far, lanes):
+    hl, keys = halide_nb, np.arange(32, dtype=np.uint8)
+    x, f = hl.Var("x"), hl.Func("f")
+    values = np.arange(32 * 32, dtype=np.int32).reshape(32, 32)
+    embedded, passed, row = hl.Buffer(values), hl.ImageParam(hl.Int(32), 2), far // 10**7
+    embedded.set_min([far, row])
+    passed.set(embedded)
+    key = hl.i32(hl.Buffer(keys)[x])
+    clamped = hl.BoundaryConditions.repeat_edge(passed)[key + far, key + row]
+    f[x] = embedded[x + far, x + row] + clamped
+    assert_array_equal(run(f.vectorize(x, lanes), 32), 2 * values.diagonal())
