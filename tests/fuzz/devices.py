@@ -1,5 +1,7 @@
 """Runs a case's program through a device API, and has NVIDIA's assembler check its PTX."""
 
+import os
+
 from halide_nb.codegen.kernels import print_kernel
 from halide_nb.codegen.ptx.assembler import assemble
 from halide_nb.ir.stmt import Kernel, Launch, number_statements, walk
@@ -11,6 +13,8 @@ from tests.fuzz.check import Outcome, check, declare, judged
 
 
 def check_on(program, is_thorough, target):
+    # PoCL's optimiser would take longer than everything else together.
+    os.environ["POCL_EXTRA_BUILD_FLAGS"] = "" if is_thorough else "-cl-opt-disable"
     outcome = check(program, is_thorough, Target(target))
     return judged(_assemble, program) if outcome.kind == "agreed" else outcome
 
