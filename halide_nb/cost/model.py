@@ -114,11 +114,14 @@ class Prediction:
             store.movement += stalled[store] - store.computation
 
     def _charge_kernels(self) -> Iterator[KernelCost]:
+        inside: dict[Statement, list[Statement]] = defaultdict(list)
+        for statement in self.statements.values():
+            if statement.is_on_device:
+                launch = next(it for it in statement.ancestors() if not it.is_on_device)
+                inside[launch].append(statement)
         for report in report_kernels(self.workload.compiled, self.workload):
             if (launch := self.statements[report.statement]).runs:
-                (unit, first), count = launch.id, len(list(st.walk((launch.stmt,))))
-                inside = [self.statements[unit, first + index] for index in range(1, count)]
-                yield KernelCost(report, launch, inside, self.workload)
+                yield KernelCost(report, launch, inside[launch], self.workload)
 
     def _charge_overheads(self) -> None:
         for statement in self.statements.values():

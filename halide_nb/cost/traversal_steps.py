@@ -106,6 +106,8 @@ class Walk:
                         for index, dimension in enumerate(stmt.dimensions)
                         if dimension.is_folded
                     }
+                case st.Store() if stmt.origin.stage is None:
+                    pass  # of bookkeeping, such as a memoized Func's key
                 case st.Store() | st.Free():
                     own = np.arange(visits.count)
                     parts.append(np.column_stack([own, own * 0 + len(self.actions), own]))

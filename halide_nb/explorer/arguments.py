@@ -6,9 +6,11 @@ import numpy as np
 
 from halide_nb.explorer.problem import Outputs, Problem
 from halide_nb.ir.expr import Array, Const, Field, shape
+from halide_nb.language.buffer import Buffer
 from halide_nb.program.algorithm import Data
 from halide_nb.program.plan import Plan
 from halide_nb.program.reference import dtype_of
+from halide_nb.target import DeviceAPI, Target
 
 _CACHE_LINE = 64
 
@@ -19,6 +21,7 @@ class Arguments:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._buffers: dict[tuple[Array, int, tuple[int, ...]], Data] = {}
+        self._on_device: dict[tuple[int, DeviceAPI], Buffer] = {}
 
     def values(self, plan: Plan) -> tuple[Data | float, ...]:
         """For the compiled function."""
@@ -45,6 +48,15 @@ class Arguments:
                     self._buffers[key] = Data(values, tuple(least for least, _ in region))
                 outputs.append(self._buffers[key])
         return tuple(outputs)
+
+    def on_device(self, data: Data, target: Target) -> Buffer:
+        """One of these buffers, with a copy that stays on the target's device."""
+        if (key := (id(data), target.device_api())) not in self._on_device:
+            buffer = Buffer(data.array, reverse_axes=False)
+            buffer.set_min(list(data.mins))
+            buffer.copy_to_device(target)
+            self._on_device[key] = buffer
+        return self._on_device[key]
 
     def _input(self, plan: Plan, array: Array, data: Data) -> Data:
         order = _storage_order(plan, array, np.argsort(np.abs(data.array.strides)))

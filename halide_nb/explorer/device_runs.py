@@ -1,7 +1,8 @@
 """Runs a GPU schedule as a program that keeps its buffers on the device would."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
+from halide_nb.explorer.arguments import Arguments
 from halide_nb.explorer.timing import DeviceTime
 from halide_nb.language.buffer import Buffer
 from halide_nb.program.algorithm import Data
@@ -15,19 +16,30 @@ _MEASURED_RUNS, _LONGEST_MEASURING = 3, 0.4  # seconds
 class DeviceRun:
     """Calling it runs the pipeline, and waits for the device."""
 
-    def __init__(self, compiled: CompiledPipeline, values: Sequence[Data | float]) -> None:
+    def __init__(self, compiled: CompiledPipeline, arguments: Arguments) -> None:
         self._function, self._target = compiled.function, compiled.target
-        self._on_host = values
-        self._resident = [_buffer(it) if isinstance(it, Data) else it for it in values]
+        self._arguments, self._on_host = arguments, arguments.values(compiled.plan)
+
+    @cached_property
+    def _resident(self) -> list[Buffer | float]:
+        return [
+            self._arguments.on_device(it, self._target) if isinstance(it, Data) else it
+            for it in self._on_host
+        ]
 
     def __call__(self) -> None:
         self._function(*self._resident)
         devices.sync(self._target)
 
     def warm_up(self) -> None:
-        """The driver compiles the kernels, and the outputs on the host are filled."""
-        self._function(*self._on_host)
+        """Run from the host's arrays and back to them. The driver compiles the kernels."""
+        buffers = [value for value in self._resident if isinstance(value, Buffer)]
+        for buffer in buffers:
+            buffer.set_host_dirty()
+            buffer.copy_to_device(self._target)
         self()
+        for buffer in buffers:
+            buffer.copy_to_host()
 
     def measure(self) -> DeviceTime:
         """The quickest of a few runs, for each part."""
@@ -56,9 +68,3 @@ class DeviceRun:
 def _copies(activity: devices.Activity) -> Tally:
     there, back = activity.to_device, activity.to_host
     return Tally(there.count + back.count, there.bytes + back.bytes, there.seconds + back.seconds)
-
-
-def _buffer(data: Data) -> Buffer:
-    buffer = Buffer(data.array, reverse_axes=False)
-    buffer.set_min(list(data.mins))
-    return buffer

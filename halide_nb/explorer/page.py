@@ -85,7 +85,7 @@ def _listings_page(compiled: "CompiledPipeline", title: str, first: ListingName)
 
 
 def _contents(explorer: "Explorer") -> Iterator[tuple[str, str]]:
-    if explorer.gallery.outputs:
+    if explorer.gallery.outputs and explorer.history[-1].timing:
         pictures = panes.to_json({"pictures": explorer.gallery.thumbnails()})
         yield from ((f"{version.number}/output", pictures) for version in explorer.history)
     for version in explorer.history:

@@ -220,18 +220,21 @@ class Version:
     @cached_property
     def traversal(self) -> "Traversal":
         """The order in which a small region is computed, stored and reused."""
-        return cast("Traversal", self._ask_of_run("traversal"))
+        return cast("Traversal", self._ask_of_model("traversal"))
 
     @cached_property
     def forecast(self) -> Forecast:
         """The predicted cost of each statement."""
-        if not self.has_forecast:
-            raise HalideError(self.why_untimed)
-        return cast("Forecast", self.bench.ask("predict", self.cell))
+        return cast("Forecast", self._ask_of_model("predict"))
 
     @cached_property
     def linked_llvm_ir(self) -> LinkedText:
         return cast("LinkedText", self.bench.ask("llvm_ir", self.cell))
+
+    def _ask_of_model(self, method: str) -> object:
+        if not self.has_forecast:
+            raise HalideError(self.why_untimed)
+        return self.bench.ask(method, self.cell)
 
     def _ask_of_run(self, method: str, *arguments: object) -> object:
         self.require_timed()

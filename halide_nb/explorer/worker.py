@@ -172,7 +172,7 @@ class Worker:
         compiled = code.compiled
         _ = compiled.function  # linking is no part of the first run's time
         values = self._arguments.values(compiled.plan)
-        on_device = DeviceRun(compiled, values) if compiled.has_kernels else None
+        on_device = DeviceRun(compiled, self._arguments) if compiled.has_kernels else None
         return _Runnable(code, values, self._arguments.outputs(compiled.plan), on_device)
 
     def _code(self, cell: Cell) -> _Code:

@@ -1,13 +1,24 @@
 """The model of kernels and copies. It needs no device, and nothing here is run."""
 
+import math
+
 import pytest
 
 import halide_nb as hl
 from halide_nb.cost.gpu.devices import gpu_for
+from halide_nb.cost.hints import find_hints
+from halide_nb.cost.model import predict
 from halide_nb.cost.profile import profile
 from halide_nb.cost.roofline import roofline
 from halide_nb.cost.traversal import traversal
+from halide_nb.cost.workload import Workload
+from halide_nb.language.snapshot import bound_values, snapshot
+from halide_nb.runtime.compiler import compile_pipeline
 from tests.cost import scenes
+from tests.fuzz.campaign import draw
+from tests.fuzz.case import render
+from tests.fuzz.check import execute
+from tests.fuzz.gpu import draw_gpu_schedule
 
 TILED = "out.gpu_tile(x, y, xi, yi, 32, 8)\n"
 SHARED = TILED + "across.compute_at(out, x).gpu_threads(x, y)\n"
@@ -130,3 +141,33 @@ def test_views_of_the_cpu_are_refused_and_the_traversal_follows_blocks():
         "free across",
     ]
     assert len(followed.steps) == 3 * 9
+
+
+def examine(seed, target="host-opencl-cl_doubles-cl_atomics64"):
+    """Whether a fuzzed schedule compiled. Every view of it must then be sound."""
+    target = hl.Target(target)
+    try:
+        variables = execute(render(draw(seed, draw_gpu_schedule)))
+        algorithm, schedule = snapshot(variables["pipeline"], target)
+        images, params = bound_values(algorithm)
+        given = [image.array for image in algorithm.images if image.data is None]
+        compiled = compile_pipeline(algorithm, schedule, target, [*given, *params])
+    except hl.HalideError:
+        return False  # a schedule is drawn blindly, and may be refused
+    embedded = [image.data for image in algorithm.images if image.data]
+    values = [*map(images.get, given), *params.values(), *embedded, *variables["buffers"]]
+    prediction = predict(Workload(compiled, values), scenes.MACHINE)
+    assert all(0 <= cost.subtree.seconds < math.inf for cost in prediction.stmt.values())
+    for kernel in prediction.kernels:
+        for request in (it for work in kernel.work.values() for it in work.requests):
+            assert 1 <= round(request.fewest_turns, 6) <= round(request.turns, 6) <= 128
+    for hint in find_hints(prediction, algorithm, schedule):
+        is_about_the_cpu = hint.kind in ("scalar", "gather", "spill", "too few tasks")
+        assert not (is_about_the_cpu and prediction.statements[hint.statement].is_on_device)
+    traversal(compiled, values)
+    return compiled
+
+
+@pytest.mark.filterwarnings("ignore::halide_nb.program.diagnostics.ScheduleWarning")
+def test_whatever_the_fuzzer_draws_has_a_cost():
+    assert sum(bool(examine(seed)) for seed in range(8)) >= 4

@@ -242,3 +242,18 @@ def test_a_saved_notebook_has_a_static_summary(widget, notebook):
 
     assert "out, version 0: " in "".join(output["data"]["text/plain"])
     assert "produce out" in "".join(output["data"]["text/html"])
+
+
+def test_a_gpu_schedule_needs_a_target_with_a_device(widget):
+    widget.type("out.gpu_tile(x, y, xi, yi, 32, 8)")
+    widget.page.keyboard.press("Shift+Enter")
+    expect(widget.root.get_by_role("alert")).to_contain_text('target="host-opencl"')
+
+    widget.run("if target.has_gpu_feature(): out.gpu_tile(x, y, xi, yi, 32, 8)")
+    menu = widget.root.get_by_label("Target", exact=True)
+    menu.select_option(label="host-opencl")
+    expect(widget.pane("Device code")).to_contain_text("__kernel")
+    expect(widget.root.get_by_role("group", name="Device time")).to_be_visible()
+    expect(widget.root.locator(".hnb-legend")).to_contain_text("on a GeForce")
+    menu.select_option(index=0)
+    expect(widget.pane("Device code")).to_be_hidden()
