@@ -63,11 +63,13 @@ class Campaign(ExitStack):
         scheduler = draw_gpu_schedule if self.is_on_device else draw_schedule
         self.draw = partial(draw, scheduler=None if against_halide else scheduler)
         self.ours = self.enter_context(Sandbox(prepare))
+        self.unoptimised = self.enter_context(Sandbox(prepare))  # PoCL reads its options once
         self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
 
     def check_program(self, program, is_thorough=True):
         if self.is_on_device:
-            return _outcome(self.ours, devices.check_on, program, is_thorough, self.target)
+            sandbox = self.ours if is_thorough else self.unoptimised
+            return _outcome(sandbox, devices.check_on, program, is_thorough, self.target)
         if self.target:
             return _outcome(self.ours, emulation.check_on, program, self.target)
         return _outcome(self.ours, check.check, program, is_thorough)
