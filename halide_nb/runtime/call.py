@@ -27,7 +27,6 @@ from halide_nb.runtime.buffers import (
     fits,
     write_type,
 )
-from halide_nb.runtime.device_call import enter_with_buffers
 from halide_nb.runtime.library import runtime_symbols
 from halide_nb.runtime.mirrors import Mirrored
 from halide_nb.runtime.native import entry, floats
@@ -90,6 +89,8 @@ class NativeFunction:
         self._keep_alive = keep_alive
         self._enter = _bind(entry_address, self.slots)
         if api is not DeviceAPI.Host:
+            from halide_nb.runtime.device_call import enter_with_buffers  # few programs need it
+
             self._enter = partial(enter_with_buffers, self._enter, api, self.slots)
 
     def __call__(self, *values: object, trace: TraceCallback | None = None) -> None:

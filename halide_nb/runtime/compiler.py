@@ -156,6 +156,7 @@ def compile_pipeline(
     `checking`, the code verifies every access and poisons fresh memory.
     """
     require_codegen_support(target)
+    target.device_api()  # which refuses to choose among several
     images = {image.array: image for image in algorithm.images}
     signature = [item if isinstance(item, Param) else images[item] for item in arguments]
     signature += [image for image in algorithm.images if image.data]

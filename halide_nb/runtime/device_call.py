@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.program.algorithm import Data
+from halide_nb.runtime import devices
 from halide_nb.runtime.buffers import RawBuffer
-from halide_nb.runtime.mirrors import DeviceMemory, Mirror, Mirrored, device_call
+from halide_nb.runtime.mirrors import DeviceMemory, Mirror, Mirrored
 from halide_nb.target import DeviceAPI
 
 if TYPE_CHECKING:
@@ -43,11 +44,11 @@ def _pass(mirror: Mirror, data: Data, slot: Slot, api: DeviceAPI, afterwards: Ex
     with mirror.lock:
         if mirror.memory and mirror.memory.api is not api and not mirror.memory.is_shared:
             mirror.leave_device()
-        is_here, is_private = mirror.memory and mirror.memory.api is api, not mirror.is_exposed()
-        can_stay = (
-            (is_whole or is_private) if is_here else is_whole and is_private and not mirror.memory
-        )
-        if suits and can_stay and (array.flags.writeable or not slot.is_output):
+        if (
+            suits
+            and _can_stay(mirror, is_whole, api)
+            and (array.flags.writeable or not slot.is_output)
+        ):
             try:
                 prepare = _whole if is_whole else _part
                 return prepare(mirror, data, slot.is_output, api, afterwards)
@@ -55,6 +56,13 @@ def _pass(mirror: Mirror, data: Data, slot: Slot, api: DeviceAPI, afterwards: Ex
                 pass
         mirror.to_host(will_write=slot.is_output)
         return data
+
+
+def _can_stay(mirror: Mirror, is_whole: bool, api: DeviceAPI) -> bool:
+    if mirror.memory is None:
+        return is_whole and not mirror.is_exposed()
+    # To show one part to an array would be to copy back all, while threads may be writing others.
+    return mirror.memory.api is api and (is_whole or not mirror.is_exposed())
 
 
 def _whole(
@@ -93,7 +101,7 @@ def _part(
     raw = RawBuffer.of(data, mirror.type)
     memory, whole = mirror.to_device(api), mirror.describe(mirror.whole)
     offset = raw.struct.host - whole.struct.host
-    device_call("halide_nb_device_view", whole.address, offset, raw.address)
+    devices.call("halide_nb_device_view", whole.address, offset, raw.address)
     view = DeviceMemory(api, raw, owner=memory)
     is_newer = mirror.flags or (memory.is_shared and data.array.flags.writeable)
     raw.device_state = view.handle, view.interface, DEVICE_DIRTY if is_newer else 0
@@ -102,9 +110,9 @@ def _part(
         with mirror.lock:
             flags = raw.device_state[2]
             if flags & HOST_DIRTY:
-                device_call("halide_copy_to_device", raw.address, api)
+                devices.call("halide_copy_to_device", raw.address, api)
             elif is_output and mirror.flags == HOST_DIRTY:  # Another thread wrote another part.
-                device_call("halide_copy_to_host", raw.address)
+                devices.call("halide_copy_to_host", raw.address)
             elif is_output:
                 mirror.flags = DEVICE_DIRTY
 

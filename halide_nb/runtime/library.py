@@ -46,7 +46,7 @@ EXPORTS = [
 ]
 """What generated code calls, and what a call from Python needs."""
 
-_loading = threading.Lock()
+_loading = threading.RLock()  # A garbage collection may free device memory during a load.
 
 
 def runtime_symbols() -> Mapping[str, int]:

@@ -56,7 +56,12 @@ class _Shared:
         # Nobody times the checking mode, and its assertions are slow to optimise.
         if self._is_entry or self._options.checks_accesses:
             return Effort.QUICK
-        loops = (stmt for stmt in walk(self.lowered.body) if isinstance(stmt, For))
+        on_host = self.lowered.body
+        if self._options.device:
+            on_host = transform(on_host, lambda stmt: () if isinstance(stmt, Launch) else (stmt,))
+            if not any(isinstance(stmt, Store) for stmt in walk(on_host)):
+                return Effort.QUICK
+        loops = (stmt for stmt in walk(on_host) if isinstance(stmt, For))
         stores = (it for loop in loops for it in loop.bodies()[0] if isinstance(it, Store))
         return Effort.FULL if any(it.value.type.lanes == 1 for it in stores) else Effort.VECTORS
 

@@ -69,7 +69,7 @@ def _unimplemented_features(parts: Parts) -> str | None:
     if parts.os is TargetOS.IOS:
         implemented |= {_F.Simulator}
     if parts.bits == 64:
-        if reason := _conflicting_devices(parts):
+        if reason := _idle_refinement(parts):
             return reason
         implemented |= DEVICE_FEATURES
     if rest := parts.features - implemented:
@@ -79,11 +79,9 @@ def _unimplemented_features(parts: Parts) -> str | None:
     return None
 
 
-def _conflicting_devices(parts: Parts) -> str | None:
-    if len(apis := parts.features & _DEVICES.keys()) > 1:
-        return f"a pipeline uses one device API. Choose one of {_listed(apis)}."
+def _idle_refinement(parts: Parts) -> str | None:
     for api, refinements in _DEVICES.items():
-        if api not in apis and (idle := parts.features & refinements):
+        if api not in parts.features and (idle := parts.features & refinements):
             return f"{_listed(idle)} needs the feature {api.value}."
     return None
 

@@ -211,9 +211,12 @@ class Target:
         return self.features_any_of(GPU_FEATURES)
 
     def device_api(self) -> DeviceAPI:
-        """The API that GPU loops run through, or `Host` if there is none."""
-        enabled = (api for api, feature in FEATURE_OF_DEVICE.items() if self.has_feature(feature))
-        return next(enabled, DeviceAPI.Host)
+        """The API that GPU loops run through, or `Host`. Only a runtime may have several."""
+        enabled = [api for api, feature in FEATURE_OF_DEVICE.items() if self.has_feature(feature)]
+        if len(enabled) > 1:
+            names = ", ".join(FEATURE_OF_DEVICE[api].value for api in enabled)
+            raise HalideError(f"A pipeline uses one device API. In {self}, choose one of {names}.")
+        return enabled[0] if enabled else DeviceAPI.Host
 
     def device_features(self) -> frozenset[TargetFeature]:
         """Those that name a device API or refine one."""

@@ -141,7 +141,16 @@ def test_device_code_is_the_source_and_no_other_listing_has_it(target, word, tmp
     assert word not in paths[kinds.stmt].read_text()
 
 
-def test_c_source_is_refused(tmp_path):
-    func, arguments = adding_a_table(True)
+def test_one_runtime_serves_every_device_that_a_target_names(tmp_path):
+    hl.main(["-o", str(tmp_path), "-r", "runtime", "-e", "object", "target=host-cuda,host-opencl"])
+    symbols = run("nm", tmp_path / "runtime.o")
+    assert " W halide_cuda_device_interface" in symbols
+    assert " W halide_opencl_device_interface" in symbols
+
+
+def test_outputs_that_do_not_suit_the_target_are_refused(tmp_path):
+    func, arguments = adding_a_table(False)
+    with pytest.raises(hl.HalideError, match="device_code: it needs a device"):
+        func.compile_to({hl.OutputFileType.device_code: tmp_path / "f"}, arguments, "f")
     with pytest.raises(hl.HalideError, match="does not launch kernels"):
         func.compile_to_c(tmp_path / "f.cpp", arguments, "f", hl.Target(GPU))

@@ -8,7 +8,7 @@ import pytest
 
 import halide_nb as hl
 
-UNAVAILABLE = ("device_code", "schedule", "featurization", "hlpipe")
+UNAVAILABLE = ("schedule", "featurization", "hlpipe")
 FILE = """\
 import halide_nb as hl
 

@@ -144,6 +144,7 @@ def test_an_array_that_is_put_on_the_device_follows_the_dirty_bits(add):
 @pytest.mark.usefixtures("nothing_leaks")
 def test_no_sequence_of_uses_shows_a_stale_value(add):
     rng = random.Random(2)
+    uses = ["host_stage", "cpu", "set", "hold", "drop", "poke", "read", "free", "send"]
     for _ in range(40):
         models = [numbers(6, 8), -numbers(6, 8)]
         buffers, held = list(map(owning, models)), []
@@ -152,10 +153,7 @@ def test_no_sequence_of_uses_shows_a_stale_value(add):
             buffer, model = buffers[which], models[which]
             left, top = (rng.randrange(3), rng.randrange(3)) if rng.random() < 0.5 else (0, 0)
             box = [(left, 8 - left), (top, 6 - top)]
-            match rng.choice(
-                ["gpu"] * 4
-                + ["host_stage", "cpu", "set", "hold", "drop", "poke", "read", "free", "send"]
-            ):
+            match rng.choice(["gpu"] * 4 + uses):
                 case "gpu" | "host_stage" | "cpu" as kind:
                     getattr(add, kind)(buffers[other].cropped(box), buffer.cropped(box))
                     model[top:, left:] = models[other][top:, left:] + 1

@@ -159,7 +159,6 @@ def test_what_the_jit_refuses():
     is_x86 = get_host_target().arch is TargetArch.X86
     for text, message in [
         ("host-msan-tsan", "does not implement msan, tsan"),
-        ("host-cuda-opencl", "one device API. Choose one of cuda, opencl"),
         ("host-cl_half", "cl_half needs the feature opencl"),
         ("powerpc-64-linux", "powerpc-64 is not implemented"),
         ("arm-64-linux" if is_x86 else "x86-64-linux", "this machine is"),

@@ -19,6 +19,7 @@ from halide_nb.runtime.native.cuda_context import close, enter, find_device, lea
 from halide_nb.runtime.native.devices import (
     halide_device_detach_native,
     halide_device_wrap_native,
+    halide_nb_device_capability,
     halide_nb_device_interface,
     release_unused_of,
 )
@@ -95,6 +96,7 @@ def _describe(driver: Driver) -> None:
     driver.unload = _unload
     driver.launch = _launch
     driver.capability = _capability
+    driver.compute_capability = _compute_capability
     driver.close = close
 
 
@@ -229,6 +231,10 @@ def _launch(session: Session, handle: I64, launch: Launch) -> I32:
         format = text("CUDA could not launch a kernel with %zd x %zd x %zd threads: %s.")
         return fail(session, format, threads.x, threads.y, threads.z, error_name(code))
     return 0
+
+
+def _compute_capability(user_context: Ptr, major: Ptr, minor: Ptr) -> I32:
+    return halide_nb_device_capability(user_context, _device, major, minor)
 
 
 def _capability(session: Session, version: Word) -> I32:

@@ -61,7 +61,6 @@ class Devices(Struct):
     lock: Annotated[Lock, Inline()]
     pool: Annotated[AllocationPool, Inline()]
     first: Device
-    with_capability: Device
     has_choice: Bool
     choice: I32
 
@@ -106,14 +105,12 @@ def _fill(device: Device) -> None:
     interface.device_release_crop = detach
     interface.wrap_native = wrap_native
     interface.detach_native = detach
-    interface.compute_capability = _capability
+    interface.compute_capability = device.driver.compute_capability
     interface.impl = OURS
-    _devices.with_capability = device
 
 
-def _capability(context: Ptr, major: Ptr, minor: Ptr) -> I32:
+def halide_nb_device_capability(context: Ptr, device: Device, major: Ptr, minor: Ptr) -> I32:
     session = stack(Session)
-    device = _devices.with_capability
     version = stack(Word, 2)
     status = open_session(session, context, device.interface, HalideBuffer(0))
     status = status if status else enter(session)

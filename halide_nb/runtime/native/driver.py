@@ -112,6 +112,8 @@ class Driver(Struct):
     unload: Callable[[Session, I64], None]  # the queue is idle
     launch: Callable[[Session, I64, Launch], I32]  # (what `load` gave), and need not wait
     capability: Callable[[Session, Word], I32]  # major and minor, into two Words
+    # The interface's function, which is not told its device: `halide_nb_device_capability` for it.
+    compute_capability: Callable[[Ptr, Ptr, Ptr], I32]
     # Destroys the driver's own context, if it has one. Called outside any session, once all that
     # was kept has been freed. A later `enter` starts again.
     close: Callable[[Ptr], None]  # (user context)

@@ -5,6 +5,7 @@ from halide_nb.runtime.native.device_memory import memory_of, offset_of
 from halide_nb.runtime.native.devices import (
     halide_device_detach_native,
     halide_device_wrap_native,
+    halide_nb_device_capability,
     halide_nb_device_interface,
 )
 from halide_nb.runtime.native.dialect import I32, I64, Ptr, Size, stack, static, text
@@ -63,6 +64,7 @@ def _describe(driver: Driver) -> None:
     driver.copy = _copy
     driver.sync = _sync
     driver.capability = _capability
+    driver.compute_capability = _compute_capability
 
 
 def _allocate(session: Session, size: I64, result: Word) -> I32:
@@ -120,6 +122,10 @@ def _copy_rectangle(queue: Ptr, copy: Copy) -> I32:
 
 def _sync(session: Session) -> I32:
     return check(session, text("finish its work"), cl.clFinish(session.queue))
+
+
+def _compute_capability(user_context: Ptr, major: Ptr, minor: Ptr) -> I32:
+    return halide_nb_device_capability(user_context, _device, major, minor)
 
 
 def _capability(session: Session, numbers: Word) -> I32:
