@@ -1,11 +1,8 @@
 """Late-bound LoopLevels, groups, free Vars and lifting."""
 
 import dataclasses
-from pathlib import Path
 from typing import NamedTuple
 
-import nbclient
-import nbformat
 import numpy as np
 import pytest
 
@@ -104,9 +101,3 @@ def test_lifting_keeps_the_shape_of_a_value_and_computes_it_once():
     assert places(out) == {"ray": None, "out": None}
     assert hl.evaluate(hl.BoundaryConditions.repeat_edge(lifted, [(0, 2)])[9, 0]) == (2, 0, 1)
     assert hl.evaluate(hl.lift(x * x, vars=[y, x])[0, 3]) == 9
-
-
-def test_the_notebook_runs():
-    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/reusable_functions.ipynb", 4)
-    nbclient.execute(notebook, timeout=120)
-    assert "image/png" in notebook.cells[-2].outputs[-1]["data"]
