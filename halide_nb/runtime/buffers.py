@@ -17,6 +17,10 @@ from halide_nb.runtime.native.dialect import size_of
 
 INT32_RANGE = range(-(2**31), 2**31)
 _HEADER = struct.Struct("QPPQIiPP")  # HalideBuffer, in one step
+_DIMENSION = struct.Struct("4i")
+
+DeviceState = tuple[int, int, int]
+"""The `device`, `device_interface` and `flags` of a halide_buffer_t."""
 
 
 class Dimension(NamedTuple):
@@ -38,40 +42,39 @@ class Memory(bytearray):
 class RawBuffer(Memory):
     """A halide_buffer_t. With a shape and no data, it is a question for a bounds query."""
 
-    def __init__(self, type: Type, region: Sequence[Sequence[int]]) -> None:
-        super().__init__(size_of(HalideBuffer) + len(region) * size_of(HalideDimension))
-        self.struct = HalideBuffer(self.address)
-        shape = (type.abi_code, len(region), self.address + _HEADER.size)
-        _HEADER.pack_into(self, 0, 0, 0, 0, 0, *shape, 0)
-        set_region(self.struct, region)
+    def __init__(
+        self, type: Type, dimensions: bytes, host: int = 0, state: DeviceState = (0, 0, 0)
+    ) -> None:
+        super().__init__(_HEADER.size + len(dimensions))
+        self[_HEADER.size :] = dimensions
+        shape = (type.abi_code, len(dimensions) // _DIMENSION.size, self.address + _HEADER.size)
+        _HEADER.pack_into(self, 0, state[0], state[1], host, state[2], *shape, 0)
 
     @staticmethod
-    def of(data: Data, type: Type) -> RawBuffer:
-        """It does not keep `data` alive."""
-        array, dims, dense = data.array, list[int](), 1
-        for first, extent, stride in zip(data.mins, array.shape, array.strides, strict=True):
-            # NumPy leaves the stride of a one-element axis arbitrary.
-            is_moot = extent == 1 and not 0 < abs(stride) < 2**31
-            dims += (first, extent, dense if is_moot else stride // array.itemsize, 0)
-            dense = min(dense * extent, INT32_RANGE[-1])
-        raw = RawBuffer.__new__(RawBuffer)
-        Memory.__init__(raw, _HEADER.size + 4 * len(dims))
-        raw.struct = HalideBuffer(raw.address)
-        shape = (type.abi_code, array.ndim, raw.address + _HEADER.size)
-        _HEADER.pack_into(raw, 0, 0, 0, array.ctypes.data, 0, *shape, 0)
-        struct.pack_into(f"{len(dims)}i", raw, _HEADER.size, *dims)
+    def over(type: Type, region: Sequence[Sequence[int]]) -> RawBuffer:
+        raw = RawBuffer(type, bytes(len(region) * _DIMENSION.size))
+        set_region(raw.struct, region)
         return raw
 
     @property
-    def device_state(self) -> tuple[int, int, int]:
-        """Its `device`, `device_interface` and `flags`."""
+    def struct(self) -> HalideBuffer:
+        return HalideBuffer(self.address)
+
+    @property
+    def device_state(self) -> DeviceState:
         device, interface, _, flags, *_ = _HEADER.unpack_from(self)
         return device, interface, flags
 
-    @device_state.setter
-    def device_state(self, state: tuple[int, int, int]) -> None:
-        _, _, host, _, *shape = _HEADER.unpack_from(self)
-        _HEADER.pack_into(self, 0, state[0], state[1], host, state[2], *shape)
+
+def describe(data: Data) -> tuple[bytes, int]:
+    """The `dimensions` and `host` of a RawBuffer."""
+    array, dimensions, dense = data.array, b"", 1
+    for first, extent, stride in zip(data.mins, array.shape, array.strides, strict=True):
+        # NumPy leaves the stride of a one-element axis arbitrary.
+        is_moot = extent == 1 and not 0 < abs(stride) < 2**31
+        dimensions += _DIMENSION.pack(first, extent, dense if is_moot else stride // array.itemsize, 0)
+        dense = min(dense * extent, INT32_RANGE[-1])
+    return dimensions, array.ctypes.data
 
 
 @cache

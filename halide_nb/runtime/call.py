@@ -196,7 +196,7 @@ def _question(slot: Slot, value: Any) -> object:
             f"{_title(slot)} needs a 32-bit (min, extent) for each of its {slot.dimensions} "
             f"dimensions, but was given {value}."
         )
-    return RawBuffer(slot.type, region)
+    return RawBuffer.over(slot.type, region)
 
 
 def _plain_number(slot: Slot, value: Any) -> object:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime import devices
-from halide_nb.runtime.buffers import RawBuffer
+from halide_nb.runtime.buffers import RawBuffer, describe
 from halide_nb.runtime.mirrors import DeviceMemory, Mirror, Mirrored
 from halide_nb.target import DeviceAPI
 
@@ -98,13 +98,13 @@ def _part(
     mirror: Mirror, data: Data, is_output: bool, api: DeviceAPI, afterwards: ExitStack
 ) -> RawBuffer:
     """The dirty bits are of the whole, so the device's side is kept current throughout."""
-    raw = RawBuffer.of(data, mirror.type)
+    raw = RawBuffer(mirror.type, *describe(data))
     memory, whole = mirror.to_device(api), mirror.describe(mirror.whole)
     offset = raw.struct.host - whole.struct.host
     devices.call("halide_nb_device_view", whole.address, offset, raw.address)
     view = DeviceMemory(api, raw, owner=memory)
     is_newer = mirror.flags or (memory.is_shared and data.array.flags.writeable)
-    raw.device_state = view.handle, view.interface, DEVICE_DIRTY if is_newer else 0
+    raw.struct.flags = DEVICE_DIRTY if is_newer else 0
 
     def settle(keep_alive: DeviceMemory) -> None:
         with mirror.lock:

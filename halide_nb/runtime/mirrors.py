@@ -17,7 +17,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.ir.types import U8, Type
 from halide_nb.program.algorithm import Data
-from halide_nb.runtime.buffers import RawBuffer
+from halide_nb.runtime.buffers import RawBuffer, describe
 from halide_nb.target import DeviceAPI
 
 
@@ -35,8 +35,7 @@ class DeviceMemory:
 
 
 def _release(function: str, handle: int, interface: int) -> None:
-    raw = RawBuffer(U8, ())
-    raw.device_state = handle, interface, 0
+    raw = RawBuffer(U8, b"", 0, (handle, interface, 0))
     with suppress(HalideError):  # The device has failed, and whoever used it has been told.
         device_call(function, raw.address)
 
@@ -64,6 +63,7 @@ class Mirror:
         self.memory: DeviceMemory | None = None
         self.flags = 0
         self._is_borrowed = is_borrowed
+        self._last_described: tuple[Data, bytes, int] | None = None
         self._loan: weakref.ref[_Loan] | None = None
 
     def adopt(self, memory: DeviceMemory | None) -> None:
@@ -73,10 +73,11 @@ class Mirror:
 
     def describe(self, data: Data) -> RawBuffer:
         """A descriptor of the whole, in the shape of one of its views."""
-        raw, memory = RawBuffer.of(data, self.type), self.memory
-        if memory:
-            raw.device_state = memory.handle, memory.interface, self.flags
-        return raw
+        last, memory = self._last_described, self.memory
+        if last is None or last[0] is not data:
+            last = self._last_described = (data, *describe(data))
+        state = (memory.handle, memory.interface, self.flags) if memory else (0, 0, 0)
+        return RawBuffer(self.type, last[1], last[2], state)
 
     def is_exposed(self) -> bool:
         """Whether arrays that it knows nothing of may read and write the host's side.

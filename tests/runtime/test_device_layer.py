@@ -151,7 +151,7 @@ def test_a_kernel_that_does_not_load_fails_each_time_that_it_has_threads(mock):
 
 
 def test_unused_memory_makes_way_before_an_allocation_fails(mock):
-    small, large = RawBuffer(U8, [(0, 100)]), RawBuffer(U8, [(0, 5000)])
+    small, large = RawBuffer.over(U8, [(0, 100)]), RawBuffer.over(U8, [(0, 5000)])
     devices.call("halide_device_malloc", small.address, mock.interface)
     with pytest.raises(HalideError, match="No room for 5000 bytes"):
         devices.call("halide_device_malloc", large.address, mock.interface)

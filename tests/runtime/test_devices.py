@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import halide_nb as hl
+from halide_nb.ir.types import I32
 from halide_nb.runtime import devices, settings
-from halide_nb.runtime.buffers import RawBuffer
+from halide_nb.runtime.buffers import RawBuffer, describe
 from halide_nb.runtime.native.device_memory import DEFAULT_CAP
 from halide_nb.target import DeviceAPI
 from tests.runtime.building import run_python
@@ -233,7 +234,7 @@ def test_unused_memory_is_kept_within_the_cap():
 
 
 def test_buffer_copy_between_any_layouts_and_sides():
-    rng, type_ = random.Random(3), owning(numbers(1, 1))._element
+    rng = random.Random(3)
     for _ in range(150):
         height, width = rng.randint(1, 5), rng.randint(1, 6)
         src, to = (
@@ -242,7 +243,7 @@ def test_buffer_copy_between_any_layouts_and_sides():
         )
         to.set_min([2, 1])
         expected = np.array(src)[1:, 2:]
-        source, destination = (RawBuffer.of(it._data, type_) for it in (src, to))
+        source, destination = (RawBuffer(I32, *describe(it._data)) for it in (src, to))
         if rng.random() < 0.7:
             devices.call("halide_copy_to_device", source.address, DeviceAPI.OpenCL)
             source.struct.host = 0
