@@ -12,7 +12,7 @@ from halide_nb.runtime.buffers import RawBuffer
 
 def _descriptor(array):
     """A halide_buffer_t for a dense array."""
-    raw = RawBuffer(shared_array(array)[1], [(0, extent) for extent in array.shape[::-1]])
+    raw = RawBuffer.over(shared_array(array)[1], [(0, extent) for extent in array.shape[::-1]])
     raw.struct.host = array.ctypes.data
     return np.frombuffer(raw, np.uint8)
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from halide_nb.ir.types import Type, TypeCode, make_type
 from halide_nb.program.algorithm import Data
-from halide_nb.runtime.native.abi import HalideBuffer, HalideDimension, HalideType
-from halide_nb.runtime.native.dialect import size_of
+from halide_nb.runtime.native.abi import HalideBuffer, HalideType
 
 INT32_RANGE = range(-(2**31), 2**31)
 _HEADER = struct.Struct("QPPQIiPP")  # HalideBuffer, in one step
@@ -72,7 +71,9 @@ def describe(data: Data) -> tuple[bytes, int]:
     for first, extent, stride in zip(data.mins, array.shape, array.strides, strict=True):
         # NumPy leaves the stride of a one-element axis arbitrary.
         is_moot = extent == 1 and not 0 < abs(stride) < 2**31
-        dimensions += _DIMENSION.pack(first, extent, dense if is_moot else stride // array.itemsize, 0)
+        dimensions += _DIMENSION.pack(
+            first, extent, dense if is_moot else stride // array.itemsize, 0
+        )
         dense = min(dense * extent, INT32_RANGE[-1])
     return dimensions, array.ctypes.data
 
