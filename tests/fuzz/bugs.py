@@ -6,6 +6,7 @@ from halide_nb.algebra import intervals
 from halide_nb.algebra import simplify as s
 from halide_nb.ir.ops import Op
 from halide_nb.lowering import sliding, vector_loads, vectorization
+from halide_nb.lowering.devices import accesses, memory
 
 
 def bounds_ignore_a_sign():
@@ -52,6 +53,16 @@ def vectors_are_not_reversed():
     vector_loads.reverse = lambda value: value
 
 
+def threads_never_wait():
+    assert callable(accesses.Accesses.conflicts_with)
+    accesses.Accesses.conflicts_with = lambda *_: False
+
+
+def shared_funcs_overlap():
+    assert callable(memory.KernelMemory._is_free)
+    memory.KernelMemory._is_free = lambda *_: True
+
+
 BUGS = {
     bug.__name__: bug
     for bug in (
@@ -60,5 +71,7 @@ BUGS = {
         sliding_never_warms_up,
         vectors_lose_their_store_masks,
         vectors_are_not_reversed,
+        threads_never_wait,
+        shared_funcs_overlap,
     )
 }

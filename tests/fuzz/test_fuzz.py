@@ -33,6 +33,19 @@ def test_random_pipelines_under_random_schedules_match_the_reference(campaign):
     assert report.agreed >= 75, report
 
 
+def test_random_gpu_schedules_match_the_reference_and_assemble_as_ptx():
+    with Campaign(target="host-opencl") as campaign:
+        report = campaign.run(range(16), shrinks=0)
+    assert not report.failed, report
+    assert report.agreed >= 14, report
+
+
+def test_a_missing_barrier_is_found():
+    with Campaign(prepare=bugs.threads_never_wait, target="host-opencl") as faulty:
+        outcome = faulty.check(faulty.draw(8), is_thorough=False)
+    assert outcome.signature.startswith("wrong value")
+
+
 def test_unscheduled_algorithms_match_official_halide():
     with Campaign(against_halide=True) as campaign:
         report = campaign.run(range(8), shrinks=0)

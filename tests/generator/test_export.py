@@ -53,6 +53,16 @@ def test_the_yardstick_is_right_on_both(file, yardstick):
     assert max(map(len, path.read_text().splitlines())) <= 100
 
 
+def test_a_gpu_schedule_keeps_its_loops(tmp_path, capsys):
+    (matmul,) = (file for file in YARDSTICK if file.stem == "matmul")
+    output, inputs = runpy.run_path(matmul)["build"](hl, "gpu")
+    output.print_loop_nest()
+    original = capsys.readouterr().out
+    load_generator(exported([output], inputs, tmp_path / "matmul.py")).pipeline.print_loop_nest()
+    assert capsys.readouterr().out == original
+    assert "gpu_thread" in original
+
+
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     """For each program: its export, its arguments, and those after it and Halide 21 ran."""
