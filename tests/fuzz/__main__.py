@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from tests.cuda import stand_in
 from tests.fuzz.bugs import BUGS
 from tests.fuzz.campaign import Campaign
 from tests.fuzz.case import render
@@ -31,6 +32,7 @@ def main():
     )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="where shrunk failures go")
     parser.add_argument("--plant", choices=BUGS, metavar="BUG", help="one of %(choices)s")
+    parser.add_argument("--stand-in", action="store_true", help="interpret PTX, with no GPU")
     parser.add_argument("--show", action="store_true", help="print the programs and run nothing")
     parser.add_argument("programs", nargs="*", type=Path, help="saved programs to check again")
     options = parser.parse_args()
@@ -43,7 +45,8 @@ def main():
         (options.save / f"seed_{failure.seed}.py").write_text(failure.program())
         print(f"seed {failure.seed}: {failure.outcome.signature}", flush=True)
 
-    with Campaign(options.against_halide, BUGS.get(options.plant), options.target) as campaign:
+    prepare = stand_in.install if options.stand_in else BUGS.get(options.plant)
+    with Campaign(options.against_halide, prepare, options.target) as campaign:
         if options.show:
             print(*(render(campaign.draw(seed)) for seed in options.seeds), sep="\n")
             return 0

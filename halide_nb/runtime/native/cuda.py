@@ -4,7 +4,6 @@ from halide_nb.runtime.native.abi import DeviceInterface, HalideBuffer
 from halide_nb.runtime.native.cuda_api import (
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
     CU_JIT_ERROR_LOG_BUFFER,
     CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
     CU_MEMORYTYPE_DEVICE,
@@ -50,8 +49,6 @@ from halide_nb.runtime.native.libc import Byte, Int, Pointer, Word, calloc, free
 
 _LOG_BYTES = 2048
 _LARGEST_PITCH = (1 << 31) - 1
-_MOST_BLOCKS_IN_X, _MOST_BLOCKS = (1 << 31) - 1, 65535
-_SHARED_WITHOUT_ASKING = 48 << 10
 _LEGACY_STREAM = 0
 
 
@@ -196,17 +193,6 @@ def _unload(session: Session, handle: I64) -> None:
 def _launch(session: Session, handle: I64, launch: Launch) -> I32:
     blocks = launch.blocks
     threads = launch.threads
-    function = Kernel(handle).function
-    if blocks.x > _MOST_BLOCKS_IN_X or max(blocks.y, blocks.z) > _MOST_BLOCKS:
-        format = text("A kernel has %zd x %zd x %zd blocks, and CUDA's limit is %d x %d x %d.")
-        x = _MOST_BLOCKS_IN_X
-        return fail(session, format, blocks.x, blocks.y, blocks.z, x, _MOST_BLOCKS, _MOST_BLOCKS)
-    shared = min(launch.shared_bytes, (1 << 31) - 1)
-    if shared > _SHARED_WITHOUT_ASKING:
-        attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        if cu.cuFuncSetAttribute(function, attribute, shared):
-            format = text("A kernel needs %zd bytes of shared memory, more than the device has.")
-            return fail(session, format, launch.shared_bytes)
     # The kernel says how many bytes of each it takes.
     parameters = Pointer(calloc(launch.count + 1, size_of(Pointer)))
     if not parameters:
@@ -214,14 +200,14 @@ def _launch(session: Session, handle: I64, launch: Launch) -> I32:
     for at in range(launch.count):
         parameters[at].value = address_of(launch.arguments[at].value)
     code = cu.cuLaunchKernel(
-        function,
+        Kernel(handle).function,
         blocks.x,
         blocks.y,
         blocks.z,
         threads.x,
         threads.y,
         threads.z,
-        shared,
+        launch.shared_bytes,
         session.queue,
         parameters,
         0,

@@ -25,7 +25,6 @@ from halide_nb.runtime.native.symbols import halide_get_library_symbol, halide_l
 
 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 75, 76
 CU_EVENT_DISABLE_TIMING = 2
-CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 5, 6
 CU_MEMORYTYPE_HOST, CU_MEMORYTYPE_DEVICE = 1, 2
 
@@ -60,7 +59,6 @@ class Api(Struct):
     cuModuleLoadDataEx: Callable[[Ptr, Ptr, U32, Ptr, Ptr], I32]
     cuModuleGetFunction: Callable[[Ptr, Ptr, Ptr], I32]
     cuModuleUnload: _OnPointer
-    cuFuncSetAttribute: Callable[[Ptr, I32, I32], I32]
     cuLaunchKernel: Callable[[Ptr, U32, U32, U32, U32, U32, U32, U32, Ptr, Ptr, Ptr], I32]
 
 

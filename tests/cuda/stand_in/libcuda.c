@@ -28,7 +28,7 @@ typedef struct Work {
 
 struct CUstream_st { CUcontext context; Work *first, **end; uint64_t queued, done; };
 struct CUevent_st { CUcontext context; CUstream stream; uint64_t queued; };
-struct CUfunc_st { CUmodule module; int most_shared; };
+struct CUfunc_st { CUmodule module; };
 struct CUmod_st { CUcontext context; char *ptx; struct CUfunc_st function; };
 struct CUctx_st {
     int references, objects, stream_count;
@@ -368,7 +368,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
     }
     REFUSE(stand_in_compile(image, log, room), INVALID_PTX);
     *module = malloc(sizeof **module);
-    **module = (struct CUmod_st){context, strdup(image), {*module, 48 << 10}};
+    **module = (struct CUmod_st){context, strdup(image), {*module}};
     count(context, 1);
     return CUDA_SUCCESS;
 }
@@ -391,14 +391,6 @@ CUresult cuModuleUnload(CUmodule module) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-    IN_CONTEXT;
-    REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, NOT_SUPPORTED);
-    REFUSE(value > 99 << 10, INVALID_VALUE);
-    function->most_shared = value;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuLaunchKernel(CUfunction function, unsigned bx, unsigned by, unsigned bz, unsigned tx,
                         unsigned ty, unsigned tz, unsigned shared, CUstream stream,
                         void **parameters, void **extra) {
@@ -406,7 +398,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned bx, unsigned by, unsigned 
     CUmodule module = function->module;
     REQUIRE(module->context == context && !extra, INVALID_HANDLE);
     REQUIRE(bx && by && bz && bx < 1u << 31 && by < 65536 && bz < 65536, INVALID_VALUE);
-    REQUIRE(tx && ty && tz && shared <= (unsigned)function->most_shared, INVALID_VALUE);
+    REQUIRE(tx && ty && tz && shared <= 48 << 10, INVALID_VALUE);
     REFUSE((uint64_t)tx * ty * tz > 1024 || tz > 64, INVALID_VALUE);
     Work work = {.kind = LAUNCH, .module = module, .shape = {bx, by, bz, tx, ty, tz, shared}};
     const char *text = strstr(module->ptx, ".entry "), *end = strchr(text, ')');
