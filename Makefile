@@ -4,7 +4,7 @@ BUNDLE := halide_nb/explorer/static/explorer.js
 # An install copies the tutorials, so it is out of date when they change.
 INSTALLED_FROM := pyproject.toml $(wildcard tutorials/*.ipynb tutorials/images/*)
 
-.PHONY: lab test lint format wheel system-packages
+.PHONY: lab test test-cuda lint format wheel system-packages
 
 lab: .venv/installed $(BUNDLE)
 	$(BIN)/halide-nb lab
@@ -13,6 +13,13 @@ test: lint
 	@{ command -v chromium && command -v firefox-esr; } >/dev/null || \
 	  { echo "The tests need chromium and firefox-esr on PATH. Run: make system-packages"; exit 1; }
 	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+# For a machine with an NVIDIA GPU.
+test-cuda: .venv/installed-dev
+	$(BIN)/pytest tests/cuda -rs
+	$(BIN)/python -c "import halide_nb as hl; hl.cuda.context()"
+	$(BIN)/python -m tests.fuzz --target host-cuda --seeds 0:500
+	$(BIN)/python -m benchmarks.compare run --target cuda --mean 1.1
 
 lint: .venv/installed-dev $(BUNDLE)
 	$(BIN)/ruff check

@@ -26,6 +26,7 @@ from halide_nb.generator.fields import (
 from halide_nb.generator.registry import alias, create_callable_from_generator, generator
 from halide_nb.ir.kinds import MemoryType, Partition
 from halide_nb.language import boundary_conditions as BoundaryConditions  # noqa: N812
+from halide_nb.language import cuda
 from halide_nb.language.arguments import Argument, ArgumentEstimates
 from halide_nb.language.autodiff import Derivative, propagate_adjoints
 from halide_nb.language.buffer import Buffer

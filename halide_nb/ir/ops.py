@@ -111,6 +111,7 @@ class Op(IntEnum):
     BROADCAST = auto()  # (scalar)
     DOT = auto()  # (sums, a, b): each sum, plus the products of its share of their narrower lanes
     PERMUTE = auto()  # (table, unsigned indices): its lanes at those indices, modulo its length
+    WARP_SHUFFLE = auto()  # (value, lane, count): that lane's value, once all of them are here
     VECTOR_REDUCE_ADD = auto()  # (vector) to a scalar
     VECTOR_REDUCE_MUL = auto()
     VECTOR_REDUCE_MIN = auto()

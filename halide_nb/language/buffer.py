@@ -13,6 +13,7 @@ from halide_nb.errors import HalideError
 from halide_nb.ir import expr as ir
 from halide_nb.ir.types import Type as IrType
 from halide_nb.language import buffer_layout as layout
+from halide_nb.language import dlpack
 from halide_nb.language.buffer_devices import BufferOnDevice
 from halide_nb.language.buffer_layout import Side, whole_numbers
 from halide_nb.language.caller import (
@@ -45,6 +46,7 @@ class Buffer(BufferOnDevice):
     Indexing with ints reads or writes a value. Indexing with Exprs reads it in a definition.
 
     A pipeline for a GPU leaves its results on the device, and reading them copies them back.
+    `Buffer(tensor)` shares the memory of a CUDA array, and its library's `from_dlpack` a Buffer's.
     """
 
     def __init__(self, *args: Any, **named: Any) -> None:
@@ -66,6 +68,8 @@ class Buffer(BufferOnDevice):
 
     def _share(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None:
         self._name = expect(name, str, "A name")
+        if not isinstance(buffer, Buffer | np.ndarray) and dlpack.is_on_cuda(buffer):
+            buffer = _borrowed_from_cuda(buffer)
         if isinstance(buffer, Buffer):
             self._name = name or buffer._name
             self._sides = buffer._sides
@@ -231,6 +235,19 @@ class Buffer(BufferOnDevice):
     def __buffer__(self, flags: int) -> memoryview:
         return self._lent().data
 
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: dlpack.Device | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> dlpack.Device:
+        return dlpack.device_of(self)
+
     def _lent(self) -> NDArray[Any]:
         return self._mirror.lend(self._data.array.T)
 
@@ -284,4 +301,15 @@ def buffer_on_device(
     """A Buffer whose values are in another library's memory, which `owner` keeps alive."""
     buffer = buffer_for(type_, sides, layout.allocate(type_, sides))
     buffer._mirror.wrap(api, native, owner)
+    return buffer
+
+
+def _borrowed_from_cuda(source: Any) -> Buffer:
+    type_, sides, address, owner, is_read_only = dlpack.borrow(source)
+    if any(side.extent == 0 for side in sides):  # which may have no address
+        return buffer_for(type_, sides, layout.allocate(type_, sides))
+    buffer = buffer_on_device(type_, sides, DeviceAPI.CUDA, address, owner)
+    if is_read_only:  # A Buffer can only keep that promise on the host.
+        buffer.device_free()
+        buffer._data.array.flags.writeable = False
     return buffer

@@ -29,13 +29,13 @@ def interface_of(api: DeviceAPI) -> DeviceInterface:
     return DeviceInterface(function())
 
 
-def call(name: str, *arguments: int | DeviceAPI) -> None:
+def call(name: str, *arguments: int | DeviceAPI, driver: DeviceAPI | None = None) -> None:
     """Call an export that takes a user context and up to three more words, and raise its error.
 
-    An API stands for its interface.
+    An API stands for its interface. `driver` is the one that exports the function, if any.
     """
     apis = [it for it in arguments if isinstance(it, DeviceAPI)]
-    function = device_symbols(apis[0] if apis else None)[name]
+    function = device_symbols(apis[0] if apis else driver)[name]
     words = [interface_of(it) if isinstance(it, DeviceAPI) else it for it in arguments]
     message = ctypes.create_string_buffer(_MESSAGE_BYTES)
     first, second, third = (*words, 0, 0, 0)[:3]

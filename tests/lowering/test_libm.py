@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.special
 
 import halide_nb as hl
 from halide_nb.language.expr import node_of, wrap
@@ -46,9 +45,6 @@ def test_each_function_is_accurate_and_has_the_special_cases_of_c(dtype):
     f[x] = tuple(wrap(libm.definition(it, args[:n])) for it, n in zip(names, counts, strict=True))
     errors = {}
     for name, count, result in zip(names, counts, f.realize([len(arrays[0])]), strict=True):
-        if name == "erf":
-            exact = scipy.special.erf(arrays[0])
-        else:
-            exact = getattr(np, name.removesuffix("f"))(*np.array(arrays[:count], np.longdouble))
+        exact = getattr(np, name.removesuffix("f"))(*np.array(arrays[:count], np.longdouble))
         errors[name] = worst_error(np.asarray(result), exact)
     assert {name: it for name, it in errors.items() if it > 3} == {}

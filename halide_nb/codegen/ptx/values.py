@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Set
 
+from halide_nb.algebra.linear import int_value
 from halide_nb.codegen.builder import Builder, ScopeKind, Value
 from halide_nb.codegen.fusion import Fusion
 from halide_nb.codegen.module import Module
 from halide_nb.codegen.ptx import memory
 from halide_nb.codegen.values import Values
 from halide_nb.errors import InternalError
-from halide_nb.ir.expr import Buffer, Expr, Load, MaskedLoad, Var
-from halide_nb.ir.types import I32, I64, Type
+from halide_nb.ir.expr import Apply, Buffer, Expr, Load, MaskedLoad, Var
+from halide_nb.ir.ops import Op
+from halide_nb.ir.types import I32, I64, U32, Type, TypeCode
 from halide_nb.lowering.vector_unit import VectorUnit
+
+_WARP = 32
 
 
 class KernelBuilder(Builder):
@@ -58,4 +62,32 @@ class KernelValues(Values):
     def _emit(self, node: Expr) -> Value:
         if isinstance(node, Load | MaskedLoad):
             return memory.load(self, node)
+        if type(node) is Apply and node.op is Op.WARP_SHUFFLE:
+            return self._warp_shuffle(node)
         return super()._emit(node)
+
+    def _warp_shuffle(self, node: Apply) -> Value:
+        """It moves 32 bits at a time, and waits only for its own part of the warp."""
+        (value, source, count), builder, words = node.args, self.builder, self.math(U32)
+        lanes = int_value(count) or _WARP
+        members = words.constant((1 << lanes) - 1)
+        if lanes < _WARP:
+            lane = builder.pure("call i32 @llvm.nvvm.read.ptx.sreg.laneid()")
+            members = words.binary("shl", members, words.binary("and", lane, _WARP - lanes))
+        where = f"{self.typed(source)}, i32 {(_WARP - lanes) << 8 | _WARP - 1}"
+        bits = node.type.with_code(TypeCode.UINT)
+        wide = bits.with_bits(max(bits.bits, 32))
+        steps = [(node.type, "bitcast", bits, "bitcast"), (bits, "zext", wide, "trunc")]
+        steps.append((wide, "bitcast", parts := U32.with_lanes(wide.bits // 32), "bitcast"))
+        steps = [step for step in steps if step[0] is not step[2]]
+        held = self.exact(value)
+        for before, forth, after, _ in steps:
+            held = self.math(before).convert(forth, held, after)
+        moved = [
+            builder.here(f"call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 {members}, i32 {it}, {where})")
+            for it in ([held] if parts is U32 else [self.lane(parts, held, at) for at in (0, 1)])
+        ]
+        held = moved[0] if parts is U32 else self.vector(parts, moved)
+        for before, _, after, back in reversed(steps):
+            held = self.math(after).convert(back, held, before)
+        return held

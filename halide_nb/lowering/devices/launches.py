@@ -31,6 +31,7 @@ from halide_nb.lowering.devices.threads import Threads
 from halide_nb.lowering.devices.transfers import flat_layout
 from halide_nb.lowering.options import Options
 from halide_nb.lowering.substitution import substitute
+from halide_nb.lowering.warp_shuffles import NotStripedError, shuffle_loads
 from halide_nb.program.diagnostics import refusal
 
 _MOST_SCRATCH_BYTES = 2**31 - 1
@@ -47,7 +48,7 @@ def _launch(kernel: st.Kernel, options: Options) -> st.Body:
     assert options.device is not None
     loops = without_checks(kernel.body)
     grid = Grid(loops)
-    memory, body = _for_one_thread(loops, grid)
+    memory, body = _for_one_thread(loops, grid, options.device)
     body = place_barriers(body, memory.aliases)
     before = [*checks_on_host(kernel, options)]
     for what, amount, limit, origin in _demands(kernel, grid, memory, options.device):
@@ -69,7 +70,9 @@ def _launch(kernel: st.Kernel, options: Options) -> st.Body:
     return (*before, launch, *after)
 
 
-def _for_one_thread(loops: st.Body, grid: Grid) -> tuple[KernelMemory, st.Body]:
+def _for_one_thread(
+    loops: st.Body, grid: Grid, limits: DeviceLimits
+) -> tuple[KernelMemory, st.Body]:
     """A first try shows which of the block's Funcs the threads can keep to themselves."""
     threads = Threads(grid, memory := KernelMemory(grid, {}))
     body = threads.kernel(loops)
@@ -86,6 +89,15 @@ def _for_one_thread(loops: st.Body, grid: Grid) -> tuple[KernelMemory, st.Body]:
                 stmt.origin.source,
                 [f"{name}.store_in(hl.MemoryType.GPUShared)"],
             )
+    lanes = int_value(grid.threads[0].extent) if has_lanes else None
+    for_lanes = set(sizes) - set(own) if lanes and lanes > 1 and limits.warp % lanes == 0 else set()
+    while lanes and for_lanes:
+        striped = Threads(grid, trial := KernelMemory(grid, own, for_lanes)).kernel(loops)
+        shares = {buffer: share for buffer, (_, share) in trial.striped.items()}
+        try:
+            return trial, shuffle_loads(striped, grid.threads[0].var, lanes, shares)
+        except NotStripedError as error:
+            for_lanes.remove(trial.striped[error.args[0]][0])
     if own:
         body = Threads(grid, memory := KernelMemory(grid, own)).kernel(loops)
     return memory, body

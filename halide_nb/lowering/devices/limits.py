@@ -16,6 +16,7 @@ class DeviceLimits:
     threads_by_axis: tuple[int, int, int]
     blocks_by_axis: tuple[int, int, int]
     shared_bytes: int
+    warp: int = 1  # how many threads can read each other's registers
 
     @staticmethod
     def of(target: Target) -> DeviceLimits | None:
@@ -25,7 +26,7 @@ class DeviceLimits:
 _ANY = 2**31 - 1
 _LIMITS = {
     TargetFeature.CUDA: DeviceLimits(
-        "CUDA", 1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 << 10
+        "CUDA", 1024, (1024, 1024, 64), (_ANY, 65535, 65535), 48 << 10, warp=32
     ),
     TargetFeature.OpenCL: DeviceLimits("OpenCL", 1024, (1024,) * 3, (_ANY,) * 3, 64 << 10),
 }

@@ -12,7 +12,7 @@ otherwise. That must be small and of a constant size, or else global memory serv
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -36,9 +36,18 @@ def _are_apart(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> bool:
 
 
 class KernelMemory:
-    def __init__(self, grid: Grid, own_sizes: Mapping[st.Allocate, int]) -> None:
-        """`own_sizes` has what no two threads share after all: see `ownership`."""
-        self._grid, self._own_sizes = grid, own_sizes
+    def __init__(
+        self,
+        grid: Grid,
+        own_sizes: Mapping[st.Allocate, int],
+        for_lanes: Container[st.Allocate] = (),
+    ) -> None:
+        """`own_sizes` has what no two threads share after all: see `ownership`.
+
+        `for_lanes` has what to stripe over the threads along x: see `warp_shuffles`.
+        """
+        self._grid, self._own_sizes, self._for_lanes = grid, own_sizes, for_lanes
+        self.striped: dict[Buffer, tuple[st.Allocate, int]] = {}  # and each lane's share of it
         self.joint: dict[st.Allocate, Buffer] = {}  # what several threads seem to share
         self._own: set[Buffer] = set()
         self.shared: list[st.SharedBuffer] = []
@@ -65,6 +74,9 @@ class KernelMemory:
         )
         if stmt in self._own_sizes:
             return [self._keep_own(stmt)]
+        others = [axis for axis in self._grid.threads[1:] if int_value(axis.extent) != 1]
+        if stmt in self._for_lanes and is_small and all(axis in entered for axis in others):
+            return [self._stripe(stmt, size // stmt.buffer.element.bytes)]
         number, counts = slots(entered if is_shared else [*self._grid.blocks[::-1], *entered])
         buffer = Placement(stmt.buffer)
         self._moved[stmt.buffer] = buffer, s.mul(number, element_count(extents))
@@ -82,6 +94,12 @@ class KernelMemory:
         size = const(I32, self._own_sizes[stmt])
         return st.Allocate(stmt.origin, buffer, (size,), MemoryType.Stack)
 
+    def _stripe(self, stmt: st.Allocate, count: int) -> st.Allocate:
+        share = max(-(-count // (int_value(self._grid.threads[0].extent) or 1)), 1)
+        self.striped[buffer := Placement(stmt.buffer)] = stmt, share
+        self._moved[stmt.buffer] = buffer, ZERO
+        return st.Allocate(stmt.origin, buffer, (const(I32, share),), MemoryType.Stack)
+
     def _share(self, buffer: Buffer, count: Expr) -> None:
         size = s.mul(count, buffer.element.bytes)
         size = s.mul(s.div(s.add(size, _ALIGNMENT - 1), _ALIGNMENT), _ALIGNMENT)
@@ -97,7 +115,7 @@ class KernelMemory:
 
     def aliases(self, buffer: Buffer) -> list[Buffer]:
         """The buffers that may have bytes in common with one, itself included."""
-        if buffer in self._own:
+        if buffer in self._own or buffer in self.striped:
             return []
         if (own := self._ranges.get(buffer)) is None:
             return [buffer]

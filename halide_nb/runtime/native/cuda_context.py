@@ -102,12 +102,16 @@ def halide_default_cuda_get_stream(user_context: Ptr, context: Ptr, stream: Poin
     return 0
 
 
-def halide_nb_cuda_supply(context: Ptr, stream: Ptr) -> None:
+def supply(context: Ptr, stream: Ptr) -> None:
     """Set what the default hooks give. Null stands for the default."""
     halide_mutex_lock(_state.mutex)
     _state.supplied_context = context
     _state.supplied_stream = stream
     halide_mutex_unlock(_state.mutex)
+
+
+def has_context() -> Bool:
+    return _state.primary != 0 or _state.supplied_context != 0
 
 
 def _chosen_device(user_context: Ptr) -> I32:

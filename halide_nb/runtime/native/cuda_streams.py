@@ -3,9 +3,10 @@
 from halide_nb.runtime.native.abi import HalideBuffer
 from halide_nb.runtime.native.cuda import halide_cuda_device_interface
 from halide_nb.runtime.native.cuda_api import CU_EVENT_DISABLE_TIMING, check, cu
-from halide_nb.runtime.native.cuda_context import find_device
+from halide_nb.runtime.native.cuda_context import find_device, has_context, supply
 from halide_nb.runtime.native.device_sessions import close_session, enter, open_session
-from halide_nb.runtime.native.dialect import I32, Ptr, stack, text
+from halide_nb.runtime.native.devices import halide_device_release, halide_device_sync_global
+from halide_nb.runtime.native.dialect import I32, Bool, Ptr, stack, text
 from halide_nb.runtime.native.driver import Session
 from halide_nb.runtime.native.libc import Int, Pointer
 
@@ -23,6 +24,18 @@ def halide_nb_cuda_current(
     context.value = session.context
     stream.value = session.queue
     return close_session(session, status if status else find_device(session, device))
+
+
+def halide_nb_cuda_leave(user_context: Ptr, frees: Bool) -> None:
+    """Finish with the stream, and perhaps with the context. It makes no context for that."""
+    if frees:
+        halide_device_release(user_context, halide_cuda_device_interface())
+    elif has_context():
+        halide_device_sync_global(user_context, halide_cuda_device_interface())
+
+
+def halide_nb_cuda_supply(user_context: Ptr, context: Ptr, stream: Ptr) -> None:
+    supply(context, stream)
 
 
 def halide_nb_cuda_make_wait(user_context: Ptr, stream: Ptr) -> I32:

@@ -4,10 +4,10 @@ import ctypes
 import gc
 import re
 import subprocess
+import sysconfig
 import tempfile
 import traceback
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from halide_nb.codegen.ptx.assembler import assemble
 from tests.cuda.stand_in.machine import run_kernel
 
+HEADERS = Path(sysconfig.get_path("platlib"), "nvidia", "cuda_runtime", "include")
 _ARENA_BYTES = 1 << 32
 
 
@@ -25,11 +26,10 @@ def pytest_configure():
 @cache
 def install():
     """The loader then knows the library by its name, and looks no further."""
-    headers = files("nvidia.cuda_runtime") / "include"
     with tempfile.TemporaryDirectory() as folder:
         path, source = Path(folder, "libcuda.so.1"), Path(__file__).with_name("libcuda.c")
         flags = ["-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1"]
-        subprocess.run(["cc", *flags, f"-I{headers}", source, "-o", path], check=True)
+        subprocess.run(["cc", *flags, f"-I{HEADERS}", source, "-o", path], check=True)
         library = ctypes.CDLL(str(path))
     for name, callback in (("stand_in_compile", _compile), ("stand_in_run", _run)):
         ctypes.c_void_p.in_dll(library, name).value = ctypes.cast(callback, ctypes.c_void_p).value

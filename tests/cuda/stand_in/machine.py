@@ -13,11 +13,17 @@ import numpy as np
 
 from tests.cuda.stand_in.operations import bits_of, compute, size_of, typed, types_in
 
-_FUNCTION = re.compile(r"\.(?:entry|func\s+\(.*?\)) (\w+)\s*\(([^)]*)\)([^;{]*)\{(.*?)\n\}", re.S)
+_FUNCTION = re.compile(r"\.(?:entry|func\s+\([^)]*\)) (\w+)\s*\(([^)]*)\)([^;{]*)\{(.*?)\n\}", re.S)
 _STATEMENT = re.compile(r"(\$\w+):|(?:@(!?)(%\w+)\s+)?([.a-z][\w.]*)([^;]*);")
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s]+")
 _WINDOWS = {"shared": 1 << 56, "local": 2 << 56, "global": 1 << 60}  # of generic addresses
 _GARBAGE, _DONE, _WARP = 0xABABABABABABABAB, 1 << 30, 32
+
+
+class Budget:
+    """Of instructions. Once it is spent, kernels end early."""
+
+    left = math.inf
 
 
 class _Instruction(NamedTuple):
@@ -91,13 +97,13 @@ class _Grid:
         place = np.full(len(self.everyone), _DONE)
         place[threads] = 0
         is_waiting = np.zeros(len(place), bool)
-        while place.min() < _DONE:
+        while place.min() < _DONE and Budget.left > 0:
             if (at := place[~is_waiting].min(initial=_DONE)) < _DONE:
                 active = np.flatnonzero((place == at) & ~is_waiting)
                 self._advance(function, frame, at, active, place, is_waiting)
             else:
                 self._meet(function, frame, place, is_waiting)
-        return frame.registers.get("func_retval0")
+        return frame.read("func_retval0", threads) if "func_retval0" in frame.registers else 0
 
     def _advance(self, function, frame, at, active, place, is_waiting):
         """Run to the next branch, or to where threads must meet."""
@@ -108,7 +114,7 @@ class _Grid:
                 assert not guard
                 place[active], is_waiting[active] = at, True
                 return
-            at += 1
+            at, Budget.left = at + 1, Budget.left - 1
             if words[0] in ("bra", "ret", "exit"):
                 place[active] = at
                 place[chosen] = function.labels[operands[0]] if operands else _DONE
@@ -189,7 +195,7 @@ class _Frame:
             case ["call", *_]:
                 arguments = [self.read(it, threads) for it in _parts(inputs[1])]
                 returned = self.grid.run(self.grid.functions[inputs[0]], arguments, threads)
-                self.write(result[1:-1], threads, returned[threads])
+                self.write(result[1:-1], threads, returned)
             case ["ld", "param", type_]:
                 self.write(result, threads, _cut(self.read(inputs[0][1:-1], threads), type_))
             case ["st", "param", _]:

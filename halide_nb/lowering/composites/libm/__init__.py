@@ -26,7 +26,6 @@ _IN_FLOAT64: dict[str, Callable[..., Term]] = {
     "exp": powers.exp,
     "log": powers.log,
     "pow": powers.power,
-    "erf": powers.erf,
     "sin": circular.sin,
     "cos": circular.cos,
     "tan": circular.tan,

@@ -1,8 +1,7 @@
-"""exp, log, pow and erf in float64, from their series."""
+"""exp, log and pow in float64, from their series."""
 
-from decimal import Context, Decimal
 from fractions import Fraction
-from math import factorial, nan, pi, sqrt
+from math import factorial, nan
 
 from halide_nb.ir.types import F64
 from halide_nb.lowering.composites import exponential
@@ -54,20 +53,3 @@ def power(x: Term, y: Term) -> Term:
     rest, exponent_bits = reduce_any((estimate * 2).replace(is_modest, product.high))
     rest = rest.replace(is_modest, rest + product.low)
     return exponential.signed_power(scale(expm1_near_zero(rest) + 1, exponent_bits), x, y)
-
-
-def _erfc(x: Term) -> Term:
-    """For an x from 1 to 6: an integral by the trapezium rule, less the share of its pole."""
-    square = x * x
-    above, below = x.like(0.5), square
-    for step in range(1, 13):
-        weight, divisor = float(Context().exp(Decimal(-step * step / 4))), square + step * step / 4
-        above, below = above * divisor + below * weight, below * divisor
-    return exp(negated(square)) * x * above / (below * pi) - 2 / (exp(x * (4 * pi)) - 1)
-
-
-def erf(x: Term) -> Term:
-    size = abs(x).at_most(6)
-    series = [2 / sqrt(pi) * (-1) ** n / (factorial(n) * (2 * n + 1)) for n in range(1, 18)]
-    near = size * polynomial(size * size, (0.1283791670955125739, *series)) + size
-    return (1 - _erfc(size)).replace(size < 1, near).flip_sign(x.sign_bit)
