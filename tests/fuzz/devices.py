@@ -9,13 +9,19 @@ from halide_nb.language.snapshot import snapshot
 from halide_nb.lowering.passes import lower_nest, outline
 from halide_nb.program.resolve import resolve
 from halide_nb.target import Target
+from tests.cuda.stand_in.machine import Budget
 from tests.fuzz.check import Outcome, check, declare, judged
+
+_MOST_INTERPRETED = 20_000  # instructions
 
 
 def check_on(program, is_thorough, target):
     # PoCL's optimiser would take longer than everything else together.
     os.environ["POCL_EXTRA_BUILD_FLAGS"] = "" if is_thorough else "-cl-opt-disable"
+    Budget.left = _MOST_INTERPRETED
     outcome = check(program, is_thorough, Target(target))
+    if Budget.left <= 0:
+        return Outcome("discarded", "It is too long for the stand-in.")
     return judged(_assemble, program) if outcome.kind == "agreed" else outcome
 
 
