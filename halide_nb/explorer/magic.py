@@ -54,21 +54,25 @@ class _ScheduleMagic:
             %%schedule ex
             out.split(y, yo, yi, 32).parallel(yo).vectorize(x, 16)
 
-        `ex` came from `hl.explore`. The cell is the whole schedule, and starts from the bare
-        algorithm. It sees the pipeline's Funcs, inputs and Vars, `hl`, `target`, and the notebook's
-        numbers. New loops need no declaration.
+        `ex` came from `hl.explore`, and any words after it name the version. The cell is the whole
+        schedule, and starts from the bare algorithm. It sees the pipeline's Funcs, inputs and Vars,
+        `hl`, `target`, and the notebook's numbers and lists of Funcs. New loops need no
+        declaration.
         """
-        explorer = self._explorer(line.partition("#")[0].strip())
+        variable, _, version_name = " ".join(line.partition("#")[0].split()).partition(" ")
+        explorer = self._explorer(variable)
         borrowed = _borrowed(cell, self._shell.user_ns, explorer.problem.algorithm)
         try:
             # Either way, the lines keep the numbers that they have in the cell.
-            explorer.attempt(Cell(borrowed + cell, first_line=1 if borrowed else 2))
+            version = explorer.attempt(Cell(borrowed + cell, first_line=1 if borrowed else 2))
         except HalideError as error:
             self._show(explorer)
             # The widget has the whole message, and the kernel's stack is no part of the story.
             summary = f"{type(error).__name__}: {error}".splitlines()[:1]
             error._render_traceback_ = lambda: summary  # type: ignore[attr-defined]
             raise
+        version.name = version_name
+        explorer.notify()
         self._show(explorer)
 
     def _explorer(self, name: str) -> Explorer:
@@ -92,7 +96,7 @@ class _ScheduleMagic:
 def _borrowed(cell: str, notebook: Mapping[str, Any], algorithm: Algorithm) -> str:
     """A line that defines what the cell takes from the notebook, so that the text stands alone.
 
-    That is numbers, and the notebook's own names for the pipeline's parts.
+    That is numbers, the notebook's own names for the pipeline's parts, and lists of those.
     """
     try:
         used = {name.id for name in free_names(ast.parse(cell))}
@@ -103,13 +107,22 @@ def _borrowed(cell: str, notebook: Mapping[str, Any], algorithm: Algorithm) -> s
     spellings = {}
     for name in sorted(used & notebook.keys()):
         value = notebook[name]
-        if isinstance(value, int | float | np.number) and name not in parts:
-            spellings[name] = str(value)
-        elif (part := part_names.get(_identity(value), name)) != name:
-            spellings[name] = part
+        is_hidden = name in parts and _identity(value) is None
+        if not is_hidden and (spelling := _spelling(value, part_names)) not in ("", name):
+            spellings[name] = spelling
     if not spellings:
         return ""
     return f"{', '.join(spellings)} = {', '.join(spellings.values())}  # from the notebook\n"
+
+
+def _spelling(value: object, part_names: Mapping[object, str]) -> str:
+    """How a schedule's text says this value, or nothing if it cannot."""
+    if isinstance(value, int | float | np.number):
+        return str(value)
+    if isinstance(value, list | tuple):
+        items = [_spelling(item, part_names) for item in value]
+        return f"[{', '.join(items)}]" if all(items) else ""
+    return part_names.get(_identity(value), "")
 
 
 def _identity(value: object) -> object:

@@ -36,6 +36,17 @@ def test_a_cell_sees_the_notebooks_numbers_and_names_but_its_text_stands_alone(s
     assert ex.schedule(ex.history[1].schedule).stmt == ex.history[1].stmt
 
 
+def test_a_cell_sees_lists_of_funcs_and_its_line_names_the_version(shell):
+    shell.run_cell("stages, widths = [f, g], (4, 8)").raise_error()
+    body = "for stage, width in zip(stages, widths): stage.compute_root().vectorize(column, width)"
+    shell.run_cell(f"%%schedule  ex  two  widths # a remark\n{body}").raise_error()
+    ex = shell.user_ns["ex"]
+
+    version = ex.version("two widths")
+    assert version.conceptual_stmt.count("vectorized") == 2
+    assert ex.schedule(version.schedule).stmt == version.stmt
+
+
 @pytest.mark.parametrize("second_line", ["pass", "g.vectorize(column, lanes)"])
 def test_an_error_has_the_cells_line_and_no_stack(shell, capsys, second_line):
     result = shell.run_cell(f"%%schedule ex\n{second_line}\nnothing.compute_root()")
