@@ -9,9 +9,11 @@ worker, cell  run a schedule's text, compile it and time it    in the worker
 panes         what the front end draws: `listings`, `gutters`, `pictures`, `controls`
 branches, instructions   where the assembly's branches lead, and what its `mnemonics` mean
 editing, sweep   the work that a widget starts
+chart         the versions' times beside their peers', drawn by Matplotlib
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """
 
+from halide_nb.explorer.chart import Chart
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
 from halide_nb.explorer.sweep import Sweep, Trial
@@ -19,6 +21,7 @@ from halide_nb.explorer.timing import Comparison, Timing
 from halide_nb.explorer.version import Check, Version
 
 __all__ = [
+    "Chart",
     "Check",
     "Comparison",
     "Diff",

@@ -21,6 +21,7 @@ from halide_nb.errors import HalideError, InternalError
 from halide_nb.explorer import binding
 from halide_nb.explorer.bench import Bench, Session
 from halide_nb.explorer.cell import Cell
+from halide_nb.explorer.chart import Chart, Peers
 from halide_nb.explorer.checking import Reference
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.page import page
@@ -227,6 +228,19 @@ class Explorer:
             self.bench, lambda it: f"{names} = {', '.join(map(str, it))}\n{body}", self.notify
         )
         return sweep
+
+    def chart(
+        self, peers: Peers | None = None, versions: Iterable[VersionKey] | None = None
+    ) -> Chart:
+        """The versions' times as bars, beside those of other ways to compute the same thing.
+
+            ex.chart({"NumPy": lambda: a @ b})
+
+        Each peer is called without arguments, and timed now, as a version is. Its result is not
+        looked at, so compare that with `ex.output` yourself. `versions` defaults to all of them.
+        """
+        chosen = self.history if versions is None else list(map(self.version, versions))
+        return Chart.measure(self.name, chosen, peers or {})
 
     def is_source(self, path: str | os.PathLike[str]) -> bool:
         """Whether the pipeline was loaded from this file, or a Func of it was defined there."""
