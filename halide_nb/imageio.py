@@ -38,19 +38,19 @@ def _planar(array: NDArray[Any]) -> NDArray[Any]:
     return np.moveaxis(array, 2, 0).copy()
 
 
-def imread(uri: Any, format: str | None = None, **kwargs: Any) -> NDArray[Any]:
+def imread(uri: Any, format: str | None = None, **options: Any) -> NDArray[Any]:
     """Read a file as an array shaped (c, y, x), or (y, x) if it is grey.
 
     The arguments are those of `imageio.v2.imread`.
     """
-    array = np.asarray(v2.imread(uri, format, **kwargs))
+    array = np.asarray(v2.imread(uri, format, **options))
     return _planar(array) if array.ndim == 3 and array.shape[2] <= 4 else array
 
 
-def imwrite(uri: Any, im: Image, format: str | None = None, **kwargs: Any) -> None:
+def imwrite(uri: Any, im: Image, format: str | None = None, **options: Any) -> None:
     """Write a Buffer or an array, planar or interleaved, in the format that the name ends in.
 
     The other arguments are those of `imageio.v2.imwrite`.
     """
     array = np.asarray(copy_to_interleaved(im))
-    v2.imwrite(uri, array[:, :, 0] if array.shape[2:] == (1,) else array, format, **kwargs)
+    v2.imwrite(uri, array[:, :, 0] if array.shape[2:] == (1,) else array, format, **options)

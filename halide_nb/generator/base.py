@@ -133,7 +133,7 @@ class Generator:
 
     @classmethod
     def call(
-        cls, *args: Any, generator_params: Mapping[str, Any] | None = None, **kwargs: Any
+        cls, *inputs: Any, generator_params: Mapping[str, Any] | None = None, **by_name: Any
     ) -> Func | tuple[Func, ...]:
         """The output Func, or a tuple of several, for these inputs, given in order or by name.
 
@@ -142,7 +142,7 @@ class Generator:
         """
         instance = cls(generator_params)
         instance._configure()
-        generated = instance._generate(instance._bind(args, kwargs))
+        generated = instance._generate(instance._bind(inputs, by_name))
         outputs = generated.outputs
         for output in outputs:
             output._record.require(generated.pipeline._requirements)

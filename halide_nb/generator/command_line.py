@@ -30,8 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a Generator as the command line says, by default that of this process.
 
     End a Generator file with `if __name__ == "__main__": hl.main()`, and then run
-
-        python blur.py -g blur -o build -e static_library,c_header target=host radius=2
+    `python blur.py -o build target=host radius=2`. `--help` lists the flags.
     """
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)

@@ -53,16 +53,14 @@ def _register(name: str, registration: Registration) -> None:
 def generator(name: str = "") -> Callable[[type], type[Generator]]:
     """Make a class a Generator, and register it under `name` or else the class's own.
 
-    @hl.generator(name="brighten")
-    class Brighten:
-        src = hl.InputBuffer(hl.UInt(8), 2)
-        out = hl.OutputBuffer(hl.UInt(8), 2)
-
-        def generate(g):
-            x, y = hl.vars("x y")
-            g.out[x, y] = hl.saturating_add(g.src[x, y], hl.u8(20))
-
-    Brighten().compile_to_callable()(image, result)
+    >>> @hl.generator(name="darken")
+    ... class Darken:
+    ...     src = hl.InputBuffer(hl.Float(32), 2)
+    ...     out = hl.OutputBuffer(hl.Float(32), 2)
+    ...
+    ...     def generate(self):
+    ...         self.out[x, y] = self.src[x, y] / 2
+    >>> Darken().compile_to_callable()(photo, np.empty_like(photo))
     """
     if not isinstance(name, str):
         raise BadTypeError("Write @hl.generator() or @hl.generator(name=...), with parentheses.")

@@ -26,7 +26,11 @@ class LoopKind(Enum):
 
 
 class Partition(Enum):
-    """Whether a loop gets a steady state that is free of clamps and tail guards."""
+    """Whether a loop gets a steady state that is free of clamps and tail guards.
+
+    `Auto` leaves it to the compiler, `Never` keeps the loop in one piece, and `Always` also cuts an
+    outer loop.
+    """
 
     Auto = 0
     Never = 1
@@ -34,7 +38,11 @@ class Partition(Enum):
 
 
 class MemoryType(Enum):
-    """Where a Func's storage lives."""
+    """Where a Func's storage lives.
+
+    `Auto` puts what is small and of a fixed size on the `Stack`, and the rest on the `Heap`.
+    `Register` needs a fixed size, and `GPUShared` a kernel. The others are refused.
+    """
 
     Auto = 0
     Heap = 1

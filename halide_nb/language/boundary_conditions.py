@@ -90,13 +90,23 @@ def _remapped(name: str, source: Source, bounds: Bounds, move: Callable[[_Edges]
 
 @user_facing
 def repeat_edge(f: Source, bounds: Bounds = None) -> Func:
-    """Outside the bounds, take the nearest value inside: `a a | a b c | c c`."""
+    """Outside the bounds, take the nearest value inside: `a a | a b c | c c`.
+
+    `bounds` has a (min, extent) for each dimension. It defaults to those of an input or a Buffer.
+
+    >>> values = hl.Buffer(np.array([1, 2, 3]))
+    >>> np.asarray(hl.BoundaryConditions.repeat_edge(values).realize([5])).tolist()
+    [1, 2, 3, 3, 3]
+    """
     return _remapped("repeat_edge", f, bounds, _Edges.nearest)
 
 
 @user_facing
 def repeat_image(f: Source, bounds: Bounds = None) -> Func:
-    """Tile the plane with copies of the image: `b c | a b c | a b`."""
+    """Tile the plane with copies of the image: `b c | a b c | a b`.
+
+    It takes what `repeat_edge` takes.
+    """
     return _remapped("repeat_image", f, bounds, lambda d: d.folded((d.var - d.first) % d.extent))
 
 
@@ -107,7 +117,10 @@ def _mirrored(edges: _Edges, period: Expr, turn: Expr) -> Expr:
 
 @user_facing
 def mirror_image(f: Source, bounds: Bounds = None) -> Func:
-    """Reflect the image in its edges, so that edge values appear twice: `b a | a b c | c b`."""
+    """Reflect the image in its edges, so that edge values appear twice: `b a | a b c | c b`.
+
+    It takes what `repeat_edge` takes.
+    """
     return _remapped(
         "mirror_image", f, bounds, lambda d: _mirrored(d, 2 * d.extent, 2 * d.extent - 1)
     )
@@ -115,7 +128,10 @@ def mirror_image(f: Source, bounds: Bounds = None) -> Func:
 
 @user_facing
 def mirror_interior(f: Source, bounds: Bounds = None) -> Func:
-    """Reflect the image in its edge values, which appear once: `c b | a b c | b a`."""
+    """Reflect the image in its edge values, which appear once: `c b | a b c | b a`.
+
+    It takes what `repeat_edge` takes.
+    """
     return _remapped(
         "mirror_interior", f, bounds, lambda d: _mirrored(d, 2 * d.extent - 2, 2 * d.extent - 2)
     )
@@ -123,7 +139,10 @@ def mirror_interior(f: Source, bounds: Bounds = None) -> Func:
 
 @user_facing
 def constant_exterior(f: Source, exterior: Any, bounds: Bounds = None) -> Func:
-    """Outside the bounds, take the value `exterior`, a tuple for a Tuple: `0 0 | a b c | 0 0`."""
+    """Outside the bounds, take the value `exterior`, a tuple for a Tuple: `0 0 | a b c | 0 0`.
+
+    >>> padded = hl.BoundaryConditions.constant_exterior(rows, 0.0, [(0, 64), (0, 48)])
+    """
     variables, edges = _edges(f, bounds)
     point = [
         edges[index].nearest() if index in edges else var for index, var in enumerate(variables)

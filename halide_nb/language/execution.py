@@ -109,6 +109,10 @@ class Runnable(Compilable):
         `realize([width, height])` returns a new Buffer, or a tuple of them for a Tuple or several
         outputs. `realize(buffer)` and `realize([buffer, ...])` fill Buffers or NumPy arrays over
         their own coordinates. Inputs are what the Params and ImageParams are `set` to.
+
+        >>> np.asarray(out.realize([64, 48])).shape  # NumPy's axes are in the reverse order
+        (48, 64)
+        >>> out.realize(np.empty((48, 64), np.float32))
         """
         request = sizes if dst is None else dst
         if _is_buffer(request):
@@ -127,7 +131,11 @@ class Runnable(Compilable):
     def compile_to_callable(
         self, arguments: Sequence[Any], target: Target | None = None
     ) -> Callable:
-        """Compile to a function that takes these Params and ImageParams, and then the outputs."""
+        """Compile to a function that takes these Params and ImageParams, and then the outputs.
+
+        >>> run = out.compile_to_callable([src, gain])
+        >>> run(photo, 2.0, np.empty((48, 64), np.float32))
+        """
         records, target = argument_records(arguments), _jit_target(target)
         code = Executable(self._snapshot(target, records), target, records)
         self._compilation = code.compilation
@@ -143,7 +151,14 @@ class Runnable(Compilable):
         self._compiled(target).infer_inputs([Buffer(o) if _is_buffer(o) else o for o in outputs])
 
     def print_loop_nest(self) -> None:
-        """Print the loops that the schedule makes, and where each Func is stored and computed."""
+        """Print the loops that the schedule makes, and where each Func is stored and computed.
+
+        >>> out.parallel(y).print_loop_nest()
+        produce out:
+          parallel y:
+            for x:
+              out(...) = ...
+        """
         from halide_nb.program.loop_nest import format_loop_nest
         from halide_nb.program.resolve import resolve
 
@@ -155,6 +170,12 @@ class Runnable(Compilable):
 
         The calls come from the caller's thread, once the run has ended. `trace_stores` and its
         relatives choose the events.
+
+        >>> events = []
+        >>> out.trace_stores().set_custom_trace(events.append)
+        >>> out.realize([2, 1])
+        >>> [event.coordinates for event in events if event.event is hl.TraceEventCode.Store]
+        [(0, 0), (1, 0)]
         """
         if callback is not None and not callable(callback):
             raise BadTypeError(f"A trace callback must be callable, not {describe(callback)}.")

@@ -222,6 +222,9 @@ class Expr(Operand):
     `Expr(3)` is an int32, `Expr(0.5)` a float32 and `Expr()` undefined. Beside another operand, a
     Python int takes that operand's type. `/` on integers rounds down. Use `&`, `|` and `~` for
     logic, and `select` in place of `if`.
+
+    >>> (hl.u8(x) + 1).type() == hl.UInt(8)
+    True
     """
 
     __slots__ = ("_node",)

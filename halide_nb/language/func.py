@@ -40,6 +40,7 @@ from halide_nb.language.variables import (
 )
 from halide_nb.language.wrappers import wrapper_of
 from halide_nb.program.algorithm import Definition
+from halide_nb.signatures import shown_as
 from halide_nb.target import DeviceAPI
 
 
@@ -55,14 +56,15 @@ def new_record(name: object, stem: str = "f") -> FuncRecord:
 class Func(LoopDirectives, FuncDirectives, Runnable):
     """A function from integer coordinates to values: one stage of a pipeline.
 
-        blur = Func("blur")
-        blur[x, y] = (src[x - 1, y] + src[x, y] + src[x + 1, y]) / 3
-        blur.vectorize(x, 8).parallel(y)
-        result = blur.realize([640, 480])
-
     The first assignment defines it everywhere, and later ones update it. Its directives decide how
     it is computed, never what. `Func(type, dimensions, name)` declares what the definition must be,
     and `Func(expr)`, `Func(buffer)` and `Func(image_param)` define it at once.
+
+    >>> blur = hl.Func("blur")
+    >>> blur[x, y] = (src[x, y] + src[x + 1, y] + src[x + 2, y]) / 3
+    >>> blur.vectorize(x, 8).parallel(y)
+    >>> np.asarray(blur.realize([64, 48])).shape
+    (48, 64)
     """
 
     def __init__(
@@ -170,7 +172,10 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
         return self._record.defined().definitions[index + 1]
 
     def update(self, idx: int = 0) -> Stage:
-        """An update definition, to schedule. A Func's own directives leave its updates alone."""
+        """An update definition, to schedule. A Func's own directives leave its updates alone.
+
+        >>> total.update().reorder(r.y, r.x)
+        """
         self._update(idx)
         return stage_for(self._record, int(idx) + 1)
 
@@ -200,6 +205,8 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
 
         Schedule it to stage values in registers or in another layout. Asking again gives the same
         Func.
+
+        >>> rows.in_(out).compute_at(out, y)
         """
         return func_for(wrapper_of(self._record, f if fs is None else fs))
 
@@ -208,9 +215,14 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
     ) -> Func:
         """A second Func with this one's definitions, which these consumers use in its place.
 
-        for x: f[x] = x * x    f.clone_in(g).compute_inline()    for x: f[x] = x * x
-        for x: g[x] = f[x]                  =>                   for x: g[x] = x * x
-        for x: h[x] = f[x]                                       for x: h[x] = f[x]
+            for x: f[x] = x * x    f.clone_in(g).compute_inline()    for x: f[x] = x * x
+            for x: g[x] = f[x]                  =>                   for x: g[x] = x * x
+            for x: h[x] = f[x]                                       for x: h[x] = f[x]
+
+        >>> left, out = hl.funcs("left out")
+        >>> left[x, y] = rows.compute_root()[x, y] * 2
+        >>> out[x, y] = left[x, y] + rows[x + 1, y]
+        >>> rows.clone_in(left).compute_inline()
         """
         return func_for(wrapper_of(self._record, f if fs is None else fs, is_clone=True))
 
@@ -223,7 +235,10 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
         ]
 
     def output_buffer(self) -> OutputImageParam:
-        """The buffer that this Func fills as an output, to read or constrain its shape."""
+        """The buffer that this Func fills as an output, to read or constrain its shape.
+
+        >>> out.output_buffer().dim(0).set_min(0).dim(1).set_min(0)
+        """
         return self._only(self.output_buffers(), "output_buffers")  # type: ignore[no-any-return]
 
     def define_extern(
@@ -240,18 +255,20 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
     ) -> None:
         """Have a C function or a Python callable compute this Func, a region at a time.
 
-            def running_total(src, out):
-                if src.is_bounds_query():
-                    src.region = out.region
-                else:
-                    out.array[...] = src.array.cumsum()
-
-            total.define_extern(running_total, [values], Int(32), [x])
-
         The function is the name of a symbol in this process, a ctypes function, or a Python
         callable, which gets numbers and ExternBuffers. It takes `params` and then a buffer for each
         of `types`. `arguments` is the Func's Vars, or how many there are. With a `device_api`,
         the buffers are in that device's memory and have no host address.
+
+        >>> def running_total(values, sums):
+        ...     if values.is_bounds_query():
+        ...         values.region = sums.region
+        ...     else:
+        ...         sums.array[...] = values.array.cumsum()
+        >>> sums, values = hl.Func("sums"), hl.lambda_func(x, x + 1)
+        >>> sums.define_extern(running_total, [values], hl.Int(32), [x])
+        >>> np.asarray(sums.realize([4])).tolist()
+        [1, 3, 6, 10]
         """
         variables = arguments if dimensionality is None else dimensionality
         define_extern(
@@ -289,7 +306,10 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
         return self
 
     def set_estimates(self, estimates: Sequence[RangeLike]) -> Self:
-        """Say what (min, extent) is typical of each dimension. It changes no code."""
+        """Say what (min, extent) is typical of each dimension. It changes no code.
+
+        >>> out.set_estimates([(0, 1920), (0, 1080)])
+        """
         self.output_buffers()[0].set_estimates(estimates)
         return self
 
@@ -320,8 +340,13 @@ def funcs(names: str) -> tuple[Func, ...]:
 
 
 @user_facing
+@shown_as(lambda *vars_and_then_value: ...)
 def lambda_func(*args: Any) -> Func:
-    """`lambda_func(x, y, value)` is a Func over these Vars, and any implicit ones in the value."""
+    """`lambda_func(x, y, value)` is a Func over these Vars, and any implicit ones in the value.
+
+    >>> np.asarray(hl.lambda_func(x, x * x).realize([4])).tolist()
+    [0, 1, 4, 9]
+    """
     if not args:
         raise BadTypeError("lambda_func takes some Vars and then a value.")
     func = func_for(new_record("", "lambda"))

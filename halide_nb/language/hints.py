@@ -55,7 +55,12 @@ def unsafe_promise_clamped(value: ExprLike, lowest: ExprLike, highest: ExprLike)
 
 @user_facing
 def memoize_tag(result: ExprLike, *cache_keys: ExprLike) -> Expr:
-    """`result`, cached by `Func.memoize` under these keys and not under the Params within it."""
+    """`result`, cached by `Func.memoize` under these keys and not under the Params within it.
+
+    >>> frame = hl.Param(hl.Int(32), "frame")  # set it anew whenever src changes
+    >>> cached = hl.lambda_func(x, y, hl.memoize_tag(src[x, y] * 2, frame))
+    >>> cached.compute_root().memoize()
+    """
     return _hint(Op.MEMOIZE_TAG, result, *map(node_of, cache_keys))
 
 
@@ -84,7 +89,10 @@ def message_parts(values: Sequence[ExprLike | str], end: str = "") -> tuple[Node
 
 @user_facing
 def print_when(condition: ExprLike, *values: ExprLike | str) -> Expr:
-    """The first value. Each time that it is computed and the condition holds, all are printed."""
+    """The first value. Each time that it is computed and the condition holds, all are printed.
+
+    >>> out[x, y] = hl.print_when((x == 3) & (y == 7), rows[x, y], "at", x, y)
+    """
     if not values:
         raise BadValueError("There is nothing to print.")
     when = nodes.boolean(node_of(condition), "The condition of print_when")
@@ -93,13 +101,21 @@ def print_when(condition: ExprLike, *values: ExprLike | str) -> Expr:
 
 @user_facing
 def print(*values: ExprLike | str) -> Expr:
-    """The first value. Each time that it is computed, all the values and strings are printed."""
+    """The first value. Each time that it is computed, all the values and strings are printed.
+
+    >>> doubled = hl.lambda_func(x, hl.print(x * 2, "at", x)).realize([2])
+    0 at 0
+    2 at 1
+    """
     return print_when(True, *values)
 
 
 @user_facing
 def require(condition: ExprLike, value: ExprLike, *message: ExprLike | str) -> Expr:
-    """`value` where the condition holds. Elsewhere the pipeline stops with a HalideError."""
+    """`value` where the condition holds. Elsewhere the pipeline stops with a HalideError.
+
+    >>> out[x, y] = hl.require(src[x, y] >= 0, hl.sqrt(src[x, y]), "negative at", x, y)
+    """
     holds = nodes.boolean(node_of(condition), "The condition of require")
     parts = message_parts(["Requirement failed:", f"({nodes.show(holds)})", *message])
     return _hint(Op.REQUIRE, value, holds, *parts)

@@ -38,6 +38,8 @@ class Dimension:
     """One dimension of an input's or an output's buffer. Get one from `dim`.
 
     A constraint is checked on each run, and lets the compiler simplify. `Expr()` lifts one.
+
+    >>> src.dim(0).set_min(0).dim(1).set_min(0).set_stride(src.width())
     """
 
     def __init__(self, image: OutputImageParam, index: int) -> None:

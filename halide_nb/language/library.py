@@ -70,6 +70,9 @@ def free_vars(value: Any) -> list[Var]:
 
     They come in the order in which its calls use them as coordinates, so that a Func defined as
     `f[free_vars(e)] = e` is laid out like the Funcs that it reads.
+
+    >>> [var.name() for var in hl.free_vars(src[y, x] + 1)]
+    ['y', 'x']
     """
     return list(map(var_for, pure_vars_of(_leaves(value))))
 
@@ -92,12 +95,11 @@ class Lifted(Func):
 def lift(value: Any, name: str = "", vars: Sequence[Var] | None = None) -> Lifted:
     """Make an Expr, or a tuple or dataclass of Exprs, into a Func that can be scheduled.
 
-        colour = lift(Rgb(r, g, b), "colour")
-        colour.compute_at(out, y)
-        colour.here().r          # in place of r
-        colour[x - 1, y].r       # and at any other point
-
     The Func is over `vars`, which default to the value's `free_vars`.
+
+    >>> pair = hl.lift((src[x, y] * 2, src[x, y] + 1), "pair").compute_root()
+    >>> doubled, raised = pair.here()  # in place of the two Exprs
+    >>> doubled_before, _ = pair[x - 1, y]  # and at any other point
     """
     lifted = object.__new__(Lifted)
     lifted._record, lifted._template = new_record(name, "lifted"), value
@@ -110,12 +112,13 @@ def lift(value: Any, name: str = "", vars: Sequence[Var] | None = None) -> Lifte
 class FuncGroup:
     """The Funcs that are made inside a `with` block, to schedule together.
 
-        with FuncGroup() as stages:
-            smooth = library.blur(src)
-        stages.compute_at(out, y).vectorize(8)
-        stages["weights"].compute_root()
-
     A later directive overrides an earlier one, as always. Iterate over it for anything else.
+
+    >>> with hl.FuncGroup() as stages:
+    ...     mirrored = hl.BoundaryConditions.mirror_image(src)
+    >>> out[x, y] = mirrored[x - 1, y] + mirrored[x + 1, y]
+    >>> stages.compute_at(out, y).vectorize(8)
+    >>> stages["mirror_image"].compute_root()
     """
 
     def __init__(self, funcs: Iterable[Func] = ()) -> None:

@@ -38,6 +38,10 @@ class LoopLevel:
     `LoopLevel()` is unbound. A library can schedule its Funcs at it, and the caller can `set` it
     once the consumer exists. It is read at each compile; one that is still unbound is an error.
     `stage_index` is 0 for the pure definition and n for update n - 1.
+
+    >>> level = hl.LoopLevel()
+    >>> rows.compute_at(level)
+    >>> level.set(hl.LoopLevel(out, y))
     """
 
     def __init__(

@@ -18,6 +18,7 @@ from halide_nb.language.expr import Expr, ExprLike, Tuple, is_tuple, node_of, no
 from halide_nb.language.func_ref import FuncRef
 from halide_nb.language.nodes import Node
 from halide_nb.language.types import Type, public_type, value_type
+from halide_nb.signatures import shown_as
 
 Unary = Callable[[ExprLike], Expr]
 
@@ -35,6 +36,9 @@ def cast(type: Type, value: ExprLike) -> Expr:
 
     An integer keeps its low bits, even as a bool, and a float is rounded towards zero. See
     `saturating_cast` for values that may not fit.
+
+    >>> hl.evaluate(hl.cast(hl.UInt(8), hl.Expr(300)))
+    44
     """
     target = value_type(type)
     if isinstance(value, float):
@@ -44,7 +48,11 @@ def cast(type: Type, value: ExprLike) -> Expr:
 
 @user_facing
 def saturating_cast(type: Type, value: ExprLike) -> Expr:
-    """Convert a value to the nearest one that another type holds."""
+    """Convert a value to the nearest one that another type holds.
+
+    >>> hl.evaluate(hl.saturating_cast(hl.UInt(8), hl.Expr(300)))
+    255
+    """
     target, node = nodes.number_type(value_type(type)), node_of(value)
     if nodes.number_type(node.type) is target:
         return wrap(node)
@@ -121,6 +129,8 @@ def clamp(value: ExprLike, lowest: ExprLike, highest: ExprLike) -> Expr:
     """`max(min(value, highest), lowest)`, in the value's type, which must hold both bounds.
 
     Clamp an index that comes from data, so that the region it can read is known.
+
+    >>> out[x, y] = src[hl.clamp(hl.i32(src[x, y]), 0, 63), y]
     """
     node = node_of(value)
     low, high = (limit_for(node, node_of(limit), "A clamp") for limit in (lowest, highest))
@@ -150,11 +160,16 @@ class _ChosenCall(Expr):
 
 
 @user_facing
+@shown_as(lambda condition, true_value, false_value, /: ...)
 def select(*args: Any) -> Any:
     """`select(condition, a, b)` is `a` where the condition holds and `b` elsewhere.
 
     `select(c1, a, c2, b, ..., otherwise)` takes the first condition that holds. The values must
     have one type, and may be tuples. All of them may be computed, so each must be safe to read.
+
+    >>> sign = hl.lambda_func(x, hl.select(x < 1, -1, x == 1, 0, 1))
+    >>> np.asarray(sign.realize([3])).tolist()
+    [-1, 0, 1]
     """
     if len(args) < 3 or len(args) % 2 == 0:
         raise BadValueError("select takes pairs of a condition and a value, then a last value.")
@@ -185,6 +200,9 @@ def mux(index: ExprLike, values: Any) -> Any:
     """`values[index]` for an Expr index; the last value if it is out of range.
 
     `mux(c, [red, green, blue])` costs nothing once the loop over `c` is unrolled.
+
+    >>> np.asarray(hl.lambda_func(x, hl.mux(x, [10, 20, 30])).realize([4])).tolist()
+    [10, 20, 30, 30]
     """
     choices = list(values) if isinstance(values, Sequence) else list(map(wrap, nodes_of(values)))
     if not choices:
@@ -199,6 +217,9 @@ def lerp(zero_value: ExprLike, one_value: ExprLike, weight: ExprLike) -> Expr:
     """Interpolate linearly between two values of one type, rounding integers to the nearest.
 
     A float weight runs from 0 to 1, and an unsigned one from 0 to its type's maximum.
+
+    >>> hl.evaluate(hl.lerp(hl.u8(10), hl.u8(20), 0.3))
+    13
     """
     zero, one, amount = node_of(zero_value), node_of(one_value), node_of(weight)
     if nodes.is_int_literal(zero):

@@ -143,12 +143,7 @@ def compile_standalone_runtime(
 
 @user_facing_methods
 class Compilable:
-    """The part of Func and Pipeline that compiles ahead of time.
-
-    `arguments` lists the Params and ImageParams in the order that the C function takes them, ahead
-    of the outputs. The function is named after the first output unless `fn_name` is given, and the
-    target defaults to `HL_TARGET`, or else the host.
-    """
+    """The part of Func and Pipeline that compiles ahead of time."""
 
     _compilation: Compilation | None = None  # the JIT's latest
 
@@ -162,7 +157,7 @@ class Compilable:
         target: Target | None = None,
         linkage: LinkageType = LinkageType.ExternalPlusMetadata,
     ) -> Module:
-        """The pipeline as it is now, to compile later or to link with others."""
+        """The pipeline as it is now, to compile later or to link with others. See `compile_to`."""
         records, target = argument_records(arguments), _target(target)
         taken = self._snapshot(target, records)
         _require_standalone(taken, records)
@@ -189,7 +184,15 @@ class Compilable:
         fn_name: str = "",
         target: Target | None = None,
     ) -> None:
-        """Write several files at once, as in `{hl.OutputFileType.object: "blur.o"}`."""
+        """Write several files at once.
+
+        `arguments` lists the Params and ImageParams in the order that the C function takes them,
+        ahead of the outputs. The function is named after the first output unless `fn_name` is
+        given. The target defaults to `HL_TARGET`, or else the host.
+
+        >>> kinds = hl.OutputFileType
+        >>> out.compile_to({kinds.c_header: "blur.h", kinds.stmt: "blur.stmt"}, [src, gain], "blur")
+        """
         self.compile_to_module(arguments, fn_name, target).compile(outputs)
 
     def _compile_one(
@@ -211,7 +214,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write an object file."""
+        """Write an object file. See `compile_to`."""
         self._compile_one(_O.object, filename, arguments, fn_name, target)
 
     def compile_to_header(
@@ -221,7 +224,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write a header that declares the function, for C and C++."""
+        """Write a header that declares the function, for C and C++. See `compile_to`."""
         self._compile_one(_O.c_header, filename, arguments, fn_name, target)
 
     def compile_to_assembly(
@@ -231,7 +234,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write the object's assembly."""
+        """Write the object's assembly. See `compile_to`."""
         self._compile_one(_O.assembly, filename, arguments, fn_name, target)
 
     def compile_to_bitcode(
@@ -241,7 +244,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write the object's LLVM module, as bitcode."""
+        """Write the object's LLVM module, as bitcode. See `compile_to`."""
         self._compile_one(_O.bitcode, filename, arguments, fn_name, target)
 
     def compile_to_llvm_assembly(
@@ -251,7 +254,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write the object's LLVM module, as text."""
+        """Write the object's LLVM module, as text. See `compile_to`."""
         self._compile_one(_O.llvm_assembly, filename, arguments, fn_name, target)
 
     def compile_to_c(
@@ -261,7 +264,7 @@ class Compilable:
         fn_name: str | Target = "",
         target: Target | None = None,
     ) -> None:
-        """Write the pipeline as C++, to compile and then link with a runtime."""
+        """Write the pipeline as C++, to compile and then link with a runtime. See `compile_to`."""
         self._compile_one(_O.c_source, filename, arguments, fn_name, target)
 
     def compile_to_lowered_stmt(
@@ -271,7 +274,7 @@ class Compilable:
         fmt: StmtOutputFormat = StmtOutputFormat.Text,
         target: Target | None = None,
     ) -> None:
-        """Write the Stmt that code is generated from."""
+        """Write the Stmt that code is generated from. See `compile_to`."""
         kind = _O.stmt_html if _is_html(fmt) else _O.stmt
         self._compile_one(kind, filename, arguments, "", target)
 
@@ -282,7 +285,7 @@ class Compilable:
         fmt: StmtOutputFormat = StmtOutputFormat.Text,
         target: Target | None = None,
     ) -> None:
-        """Write the loops as the schedule has them, before they are lowered."""
+        """Write the loops as the schedule has them, before they are lowered. See `compile_to`."""
         kind = _O.conceptual_stmt_html if _is_html(fmt) else _O.conceptual_stmt
         self._compile_one(kind, filename, arguments, "", target)
 
@@ -293,7 +296,7 @@ class Compilable:
         fn_name: str = "",
         target: Target | None = None,
     ) -> None:
-        """Write an object file and a header."""
+        """Write an object file and a header. See `compile_to`."""
         paths = _beside(filename_prefix, _target(target), _O.object, _O.c_header)
         self.compile_to(paths, arguments, fn_name, target)
 
@@ -304,7 +307,12 @@ class Compilable:
         fn_name: str = "",
         target: Target | None = None,
     ) -> None:
-        """Write a static library and a header."""
+        """Write a static library and a header.
+
+        The other arguments are those of `compile_to`.
+
+        >>> out.compile_to_static_library("blur", [src, gain], "blur")  # blur.a and blur.h
+        """
         paths = _beside(filename_prefix, _target(target), _O.static_library, _O.c_header)
         self.compile_to(paths, arguments, fn_name, target)
 

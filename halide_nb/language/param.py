@@ -74,7 +74,10 @@ class Param(Operand):
         self._record.estimate = scalar_value(value, self._node.type, f"Param {self.name()}")
 
     def set_range(self, lowest: ExprLike, highest: ExprLike) -> None:
-        """Limit the value, ends included. Each run checks it, and the compiler relies on it."""
+        """Limit the value, ends included. Each run checks it, and the compiler relies on it.
+
+        >>> gain.set_range(0, 4)
+        """
         record = self._record
         record.lowest, record.highest = self._limit(lowest), self._limit(highest)
         record.note(LimitParam(record.param, record.lowest, record.highest, source=user_line()))

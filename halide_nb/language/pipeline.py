@@ -21,7 +21,10 @@ from halide_nb.target import Target, TargetFeature, get_jit_target_from_environm
 
 @user_facing_methods
 class Pipeline(Runnable):
-    """One or more output Funcs, with all that they use. What they share is computed only once."""
+    """One or more output Funcs, with all that they use. What they share is computed only once.
+
+    >>> blurred, moved = hl.Pipeline([out, shifted]).realize([64, 48])
+    """
 
     def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
         funcs = outputs if isinstance(outputs, Sequence) else [outputs]
@@ -55,6 +58,8 @@ class Pipeline(Runnable):
         """Stop with this message, before computing anything, unless a condition holds.
 
         It may use Params and the shapes of ImageParams.
+
+        >>> hl.Pipeline(out).add_requirement(gain > 0, "The gain is", gain)
         """
         node = nodes.boolean(node_of(condition), "A requirement")
         parts = message_parts(["Requirement failed:", f"({nodes.show(node)})", *message])
@@ -76,7 +81,11 @@ class Pipeline(Runnable):
 
 @user_facing
 def evaluate(expr: Any) -> Any:
-    """The Python number that an Expr without Vars comes to, or a tuple of them for a Tuple."""
+    """The Python number that an Expr without Vars comes to, or a tuple of them for a Tuple.
+
+    >>> hl.evaluate(hl.Expr(-7) / 2)
+    -4
+    """
     return _evaluate(expr, on_device=False)
 
 

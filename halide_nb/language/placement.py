@@ -47,16 +47,21 @@ class FuncDirectives:
     def compute_inline(self) -> Self:
         """Compute this Func wherever it is used, and store nothing. This is the default.
 
-        for x: f[x] = x * x    f.compute_inline()    for x: g[x] = x * x + 1
-        for x: g[x] = f[x] + 1          =>
+            for x: f[x] = x * x    f.compute_inline()    for x: g[x] = x * x + 1
+            for x: g[x] = f[x] + 1          =>
+
+        >>> rows.compute_root()
+        >>> rows.compute_inline()
         """
         return self._apply(schedule.ComputeAt, Place.INLINE)
 
     def compute_root(self) -> Self:
         """Compute all that is needed of this Func once, before anything that uses it.
 
-        for x: g[x] = x * x + 1    f.compute_root()    for x: f[x] = x * x
-                                          =>           for x: g[x] = f[x] + 1
+            for x: g[x] = x * x + 1    f.compute_root()    for x: f[x] = x * x
+                                              =>           for x: g[x] = f[x] + 1
+
+        >>> rows.compute_root()
         """
         return self._apply(schedule.ComputeAt, Place.ROOT)
 
@@ -69,6 +74,8 @@ class FuncDirectives:
                                                               g[:, y] = f[:, y] + f[:, y + 1]
 
         Further in, more stays in the cache and more is computed twice. It also takes a LoopLevel.
+
+        >>> rows.compute_at(out, y)
         """
         return self._place(schedule.ComputeAt, f, var)
 
@@ -81,33 +88,47 @@ class FuncDirectives:
                     f[:, y : y + 2] = ...                         f[:, y + 1] = ...  # new rows
 
         It also takes a LoopLevel.
+
+        >>> out.split(y, yo, yi, 16)
+        >>> rows.compute_at(out, yi)
+        >>> rows.store_at(out, yo)
         """
         return self._place(schedule.StoreAt, f, var)
 
     def store_root(self) -> Self:
         """Keep this Func's values outside all loops, so that later iterations reuse them.
 
-        for y:                    f.store_root()    allocate f
-            allocate f                  =>          for y:
-            f[:, y : y + 2] = ...                       f[:, y + 1] = ...  # new rows
+            for y:                    f.store_root()    allocate f
+                allocate f                  =>          for y:
+                f[:, y : y + 2] = ...                       f[:, y + 1] = ...  # new rows
+
+        >>> rows.compute_at(out, y)
+        >>> rows.store_root()
         """
         return self._apply(schedule.StoreAt, Place.ROOT)
 
     def hoist_storage(self, f: Func | LoopLevel, var: LoopName | None = None) -> Self:
         """Allocate at an outer loop, reusing the memory but not the values.
 
-        for yo:           f.hoist_storage(g, yo)    for yo:
-            for yi:                 =>                  allocate f
-                allocate f                              for yi:
-                f[...] = ...                                f[...] = ...
+            for yo:           f.hoist_storage(g, yo)    for yo:
+                for yi:                 =>                  allocate f
+                    allocate f                              for yi:
+                    f[...] = ...                                f[...] = ...
+
+        >>> out.split(y, yo, yi, 16)
+        >>> rows.compute_at(out, yi)
+        >>> rows.hoist_storage(out, yo)
         """
         return self._place(schedule.HoistStorage, f, var)
 
     def hoist_storage_root(self) -> Self:
         """Allocate once, outside all loops, reusing the memory but not the values.
 
-        for y:            f.hoist_storage_root()    allocate f
-            allocate f              =>              for y:
+            for y:            f.hoist_storage_root()    allocate f
+                allocate f              =>              for y:
+
+        >>> rows.compute_at(out, y)
+        >>> rows.hoist_storage_root()
         """
         return self._apply(schedule.HoistStorage, Place.ROOT)
 
@@ -117,6 +138,9 @@ class FuncDirectives:
             for c in range(c_min, c_min + c_extent):    bound(c, 0, 3) =>    for c in range(3):
 
         A loop with a constant extent can be unrolled or vectorised whole.
+
+        >>> rows.compute_root()
+        >>> rows.bound(y, 0, 60)
         """
         first, count = (
             None if optional_node(end) is None else size(end, "A bound") for end in (min, extent)
@@ -126,14 +150,20 @@ class FuncDirectives:
     def bound_extent(self, var: Var, extent: ExprLike) -> Self:
         """Compute exactly this many points of a dimension, from wherever they are needed.
 
-        for x in range(first, last + 1):    bound_extent(x, 8)    for x in range(first, first + 8):
+            for x in range(a, b):    bound_extent(x, 8) =>    for x in range(a, a + 8):
+
+        >>> rows.compute_at(out, y)
+        >>> rows.bound_extent(y, 4)
         """
         return self._apply(schedule.Bound, loop_var(var), None, size(extent, "An extent"))
 
     def align_bounds(self, var: Var, modulus: ExprLike, remainder: ExprLike = 0) -> Self:
         """Widen the computed range until both of its ends are `remainder` modulo `modulus`.
 
-        for x in range(3, 9):    align_bounds(x, 4) =>    for x in range(0, 12):
+            for x in range(3, 9):    align_bounds(x, 4) =>    for x in range(0, 12):
+
+        >>> rows.compute_at(out, y)
+        >>> rows.align_bounds(y, 2)
         """
         numbers = size(modulus, "A modulus"), size(remainder, "A remainder")
         return self._apply(schedule.AlignBounds, loop_var(var), *numbers)
@@ -141,7 +171,10 @@ class FuncDirectives:
     def align_extent(self, var: Var, modulus: ExprLike) -> Self:
         """Lengthen the computed range until its extent is a multiple of `modulus`.
 
-        for x in range(3, 9):    align_extent(x, 4) =>    for x in range(3, 11):
+            for x in range(3, 9):    align_extent(x, 4) =>    for x in range(3, 11):
+
+        >>> rows.compute_root()
+        >>> rows.align_extent(y, 4)
         """
         return self._apply(schedule.AlignBounds, loop_var(var), size(modulus, "A modulus"), None)
 
@@ -149,28 +182,40 @@ class FuncDirectives:
         """Lay these dimensions out in memory in this order, innermost first. Loops do not change.
 
         allocate f[width, height, 3]    reorder_storage(c, x, y) =>    allocate f[3, width, height]
+
+        >>> rows.compute_root()
+        >>> rows.reorder_storage(y, x)
         """
         return self._apply(schedule.ReorderStorage, loop_vars(vars or dims))
 
     def align_storage(self, dim: Var, alignment: ExprLike) -> Self:
         """Pad a dimension in memory to a multiple of `alignment`, so that each row is aligned.
 
-        allocate f[30, height]    align_storage(x, 16) =>    allocate f[32, height]
+            allocate f[30, height]    align_storage(x, 16) =>    allocate f[32, height]
+
+        >>> rows.compute_root()
+        >>> rows.align_storage(x, 48)
         """
         return self._apply(schedule.AlignStorage, loop_var(dim), size(alignment, "An alignment"))
 
     def bound_storage(self, dim: Var, extent: ExprLike) -> Self:
         """Allocate exactly this much of a dimension. It is an error if more is needed.
 
-        allocate f[last - first + 1]    bound_storage(x, 16) =>    allocate f[16]
+            allocate f[last - first + 1]    bound_storage(x, 16) =>    allocate f[16]
+
+        >>> rows.compute_at(out, y)
+        >>> rows.bound_storage(y, 4)
         """
         return self._apply(schedule.BoundStorage, loop_var(dim), size(extent, "An extent"))
 
     def fold_storage(self, dim: Var, extent: ExprLike, fold_forward: bool = True) -> Self:
         """Store a dimension as a ring of `extent` entries, for a loop that slides along it.
 
-        allocate f[width, height]    fold_storage(y, 4)    allocate f[width, 4]
-        for y: f[:, y] = ...                 =>            for y: f[:, y % 4] = ...
+            allocate f[width, height]    fold_storage(y, 4)    allocate f[width, 4]
+            for y: f[:, y] = ...                 =>            for y: f[:, y % 4] = ...
+
+        >>> rows.store_root().compute_at(out, y)
+        >>> rows.fold_storage(y, 4)
         """
         count = size(extent, "An extent")
         return self._apply(schedule.FoldStorage, loop_var(dim), count, bool(fold_forward))
@@ -178,48 +223,76 @@ class FuncDirectives:
     def store_in(self, memory_type: MemoryType) -> Self:
         """Choose the kind of memory. By default, what is small and of fixed size is on the stack.
 
-        allocate f[n] in Heap    store_in(MemoryType.Stack) =>    allocate f[n] in Stack
+            allocate f[n] in Heap    store_in(MemoryType.Stack) =>    allocate f[n] in Stack
+
+        >>> rows.compute_at(out, y)
+        >>> rows.store_in(hl.MemoryType.Heap)
         """
         return self._apply(schedule.StoreIn, expect(memory_type, MemoryType, "A kind of memory"))
 
     def async_(self) -> Self:
         """Compute this Func on a thread of its own, ahead of its consumer.
 
-        for y:               f.async_()    fork:
-            f[:, y] = ...        =>            for y: f[:, y] = ...; release
-            g[:, y] = f[...]                   for y: acquire; g[:, y] = f[...]
+            for y:               f.async_()    fork:
+                f[:, y] = ...        =>            for y: f[:, y] = ...; release
+                g[:, y] = f[...]                   for y: acquire; g[:, y] = f[...]
+
+        >>> rows.store_root().compute_at(out, y)
+        >>> rows.async_()
         """
         return self._apply(schedule.Async)
 
     def ring_buffer(self, extent: ExprLike) -> Self:
         """Give hoisted storage several copies, so that an async producer can work ahead.
 
-        allocate f[64]               ring_buffer(2)    allocate f[64, 2]
-        for tile: f[:] = ...               =>          for tile: f[:, tile % 2] = ...
+            allocate f[64]               ring_buffer(2)    allocate f[64, 2]
+            for tile: f[:] = ...               =>          for tile: f[:, tile % 2] = ...
+
+        >>> rows.compute_at(out, y).hoist_storage_root().async_()
+        >>> rows.ring_buffer(2)
         """
         return self._apply(schedule.RingBuffer, size(extent, "The size of a ring buffer"))
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
         """Keep this Func's values between runs, for as long as the Params that it uses are equal.
 
-        for x: f[x] = ...    memoize() =>    if (params, bounds) not in cache:
-                                                 for x: f[x] = ...
+            for x: f[x] = ...    memoize() =>    if (params, bounds) not in cache:
+                                                     for x: f[x] = ...
+
+        >>> curve, out = hl.funcs("curve out")
+        >>> curve[x] = hl.sqrt(x * gain)
+        >>> out[x, y] = src[x, y] * curve.compute_root()[x]
+        >>> curve.memoize()
         """
         key = expect(eviction_key or EvictionKey(), EvictionKey, "An eviction key")._key
         return self._apply(schedule.Memoize, key)
 
     def trace_loads(self) -> Self:
-        """Report each load from this Func: see `set_custom_trace`. An inlined Func has none."""
+        """Report each load from this Func: see `set_custom_trace`. An inlined Func has none.
+
+        >>> rows.compute_root()
+        >>> rows.trace_loads()
+        """
         return self._apply(schedule.Trace, loads=True)
 
     def trace_stores(self) -> Self:
-        """Report each store to this Func: see `set_custom_trace`. An inlined Func has none."""
+        """Report each store to this Func: see `set_custom_trace`. An inlined Func has none.
+
+        >>> out.trace_stores()
+        """
         return self._apply(schedule.Trace, stores=True)
 
     def trace_realizations(self) -> Self:
-        """Report each region of this Func that is allocated, produced and consumed."""
+        """Report each region of this Func that is allocated, produced and consumed.
+
+        >>> out.trace_realizations()
+        """
         return self._apply(schedule.Trace, realizations=True)
 
     def add_trace_tag(self, trace_tag: str) -> Self:
-        """Report this text at the start of a trace, for the tool that reads it."""
+        """Report this text at the start of a trace, for the tool that reads it.
+
+        >>> out.trace_stores()
+        >>> out.add_trace_tag("grey")
+        """
         return self._apply(schedule.Trace, tags=(expect(trace_tag, str, "A trace tag"),))

@@ -22,6 +22,7 @@ from halide_nb.language.nodes import Node
 from halide_nb.language.records import DomainRecord, FuncRecord, variables_in
 from halide_nb.language.variables import RDom
 from halide_nb.program.naming import anonymous_name
+from halide_nb.signatures import shown_as
 
 
 class _Reduction:
@@ -82,44 +83,82 @@ class _Reduction:
         return self.run((*origin, ir.const(self.type, start)), step)
 
 
+_usual_form = shown_as(lambda expr, name="": ...)
+
+
 @user_facing
+@_usual_form
 def sum(*args: Any, **named: Any) -> Expr:
     """`sum(expr)` adds up an Expr, in its own type, over the RDom that it uses.
 
     `sum(rdom, expr)` names the RDom, and either form may end with a name for the Func it makes.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.sum(k * k))
+    30
     """
     return _Reduction("sum", args, named).fold(0, nodes.add)
 
 
 @user_facing
+@_usual_form
 def product(*args: Any, **named: Any) -> Expr:
-    """The product of an Expr over the RDom that it uses. It takes what `sum` takes."""
+    """The product of an Expr over the RDom that it uses. It takes what `sum` takes.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.product(k))
+    24
+    """
     return _Reduction("product", args, named).fold(1, nodes.multiply)
 
 
 @user_facing
+@_usual_form
 def minimum(*args: Any, **named: Any) -> Expr:
-    """The least value of an Expr over the RDom that it uses. It takes what `sum` takes."""
+    """The least value of an Expr over the RDom that it uses. It takes what `sum` takes.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.minimum(10 - k))
+    6
+    """
     reduction = _Reduction("minimum", args, named)
     return reduction.fold(reduction.type.highest, nodes.minimum)
 
 
 @user_facing
+@_usual_form
 def maximum(*args: Any, **named: Any) -> Expr:
-    """The greatest value of an Expr over the RDom that it uses. It takes what `sum` takes."""
+    """The greatest value of an Expr over the RDom that it uses. It takes what `sum` takes.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.maximum(10 - k))
+    9
+    """
     reduction = _Reduction("maximum", args, named)
     return reduction.fold(reduction.type.lowest, nodes.maximum)
 
 
 @user_facing
+@_usual_form
 def argmin(*args: Any, **named: Any) -> tuple[Expr, ...]:
-    """The RDom's coordinates where an Expr is first least, and then that value. See `sum`."""
+    """The RDom's coordinates where an Expr is first least, and then that value. See `sum`.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.argmin(10 - k))
+    (4, 6)
+    """
     reduction = _Reduction("argmin", args, named)
     return reduction.locate(reduction.type.highest, nodes.less)
 
 
 @user_facing
+@_usual_form
 def argmax(*args: Any, **named: Any) -> tuple[Expr, ...]:
-    """The RDom's coordinates where an Expr is first greatest, and then that value. See `sum`."""
+    """The RDom's coordinates where an Expr is first greatest, and then that value. See `sum`.
+
+    >>> k = hl.RDom([(1, 4)])  # 1, 2, 3, 4
+    >>> hl.evaluate(hl.argmax(10 - k))
+    (1, 9)
+    """
     reduction = _Reduction("argmax", args, named)
     return reduction.locate(reduction.type.lowest, lambda value, best: nodes.less(best, value))

@@ -18,6 +18,7 @@ from halide_nb.language.records import ArrayRecord, FuncRecord, inputs_read_by
 from halide_nb.language.variables import LoopName, RVar, Var, loop_var, loop_vars
 from halide_nb.program import schedule
 from halide_nb.program.schedule import LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
+from halide_nb.signatures import shown_as
 
 if TYPE_CHECKING:
     from halide_nb.language.func import Func
@@ -75,6 +76,8 @@ class LoopDirectives(GpuDirectives):
                                                           f[xo * 8 + xi] = ...
 
         `tail` says what to do when `factor` does not divide the extent. A name may be reused.
+
+        >>> out.split(x, xo, xi, 8)
         """
         names = map(loop_var, (old, outer, inner))
         return self._add(schedule.Split, *names, size(factor, "A split factor"), _tail(tail))
@@ -82,20 +85,25 @@ class LoopDirectives(GpuDirectives):
     def fuse(self, inner: LoopName, outer: LoopName, fused: LoopName) -> Self:
         """Join two loops into one, usually to have more iterations to run in parallel.
 
-        for y:            fuse(x, y, t)    for t:
-            for x:             =>              f[t % width, t / width] = ...
-                f[x, y] = ...
+            for y:            fuse(x, y, t)    for t:
+                for x:             =>              f[t % width, t / width] = ...
+                    f[x, y] = ...
+
+        >>> out.fuse(x, y, t)
         """
         return self._add(schedule.Fuse, *map(loop_var, (inner, outer, fused)))
 
     def reorder(self, *loops: LoopName | Sequence[LoopName], vars: Sequence[LoopName] = ()) -> Self:
         """Put these loops in this order, innermost first. The others keep their places.
 
-        for y:         reorder(y, x)    for x:
-            for x:          =>              for y:
+            for y:         reorder(y, x)    for x:
+                for x:          =>              for y:
+
+        >>> out.reorder(y, x)
         """
         return self._add(schedule.Reorder, loop_vars(loops or vars))
 
+    @shown_as(lambda self, x, y, xo, yo, xi, yi, xfactor, yfactor, tail=_AUTO: ...)
     def tile(self, *args: Any, tail: TailStrategy = _AUTO, **named: Any) -> Self:
         """Split several loops, and move all the inner ones inside all the outer ones.
 
@@ -106,6 +114,8 @@ class LoopDirectives(GpuDirectives):
 
         Without `xo` and `yo`, the outer loops keep the names x and y. For any number of loops,
         pass lists: `tile(previous, outers, inners, factors)` or `tile(previous, inners, factors)`.
+
+        >>> out.tile(x, y, xo, yo, xi, yi, 16, 8)
         """
         if args and isinstance(args[-1], TailStrategy):
             args, tail = args[:-1], args[-1]
@@ -121,14 +131,19 @@ class LoopDirectives(GpuDirectives):
     def rename(self, old_name: LoopName, new_name: LoopName) -> Self:
         """Give a loop another name, for instance to match another Func's in `compute_with`.
 
-        for x:    rename(x, i) =>    for i:
+            for x:    rename(x, i) =>    for i:
+
+        >>> out.rename(x, t)
         """
         return self._add(schedule.Rename, loop_var(old_name), loop_var(new_name))
 
     def serial(self, var: LoopName) -> Self:
         """Run a loop's iterations one after another, as all loops do at first.
 
-        parallel y:    serial(y) =>    for y:
+            parallel y:    serial(y) =>    for y:
+
+        >>> out.parallel(y)
+        >>> out.serial(y)
         """
         return self._mark(LoopKind.Serial, var, None, _AUTO)
 
@@ -137,8 +152,10 @@ class LoopDirectives(GpuDirectives):
     ) -> Self:
         """Share a loop's iterations among threads, `task_size` at a time if that is given.
 
-        for y:     parallel(y, 16)    parallel y:
-                         =>               for yi in range(16):
+            for y:     parallel(y, 16)    parallel y:
+                             =>               for yi in range(16):
+
+        >>> out.parallel(y, 16)
         """
         return self._mark(LoopKind.Parallel, var, task_size, tail)
 
@@ -151,6 +168,8 @@ class LoopDirectives(GpuDirectives):
                 f[x] = ...       =>               f[8 * x : 8 * x + 8] = ...
 
         `var` then names the outer loop. With no factor, the loop's extent must be a constant.
+
+        >>> out.vectorize(x, 8)
         """
         return self._mark(LoopKind.Vectorized, var, factor, tail)
 
@@ -164,33 +183,49 @@ class LoopDirectives(GpuDirectives):
                                                f[2 * x + 1] = ...
 
         `var` then names the outer loop. With no factor, the loop's extent must be a constant.
+
+        >>> out.unroll(x, 2)
         """
         return self._mark(LoopKind.Unrolled, var, factor, tail)
 
     def partition(self, var: LoopName, partition_policy: Partition) -> Self:
         """Say whether a loop is cut in three, so that its middle needs no clamps or guards.
 
-        for x:                      Always    for x in left edge:   f[x] = g[clamp(x, ...)]
-            f[x] = g[clamp(x, ...)]   =>      for x in interior:    f[x] = g[x]
-                                              for x in right edge:  f[x] = g[clamp(x, ...)]
+            for x:                      Always    for x in left edge:   f[x] = g[clamp(x, ...)]
+                f[x] = g[clamp(x, ...)]   =>      for x in interior:    f[x] = g[x]
+                                                  for x in right edge:  f[x] = g[clamp(x, ...)]
+
+        >>> shifted.partition(x, hl.Partition.Never)
         """
         policy = expect(partition_policy, Partition, "A partition policy")
         return self._add(schedule.SetPartition, (loop_var(var),), policy)
 
     def never_partition(self, vars: Sequence[LoopName]) -> Self:
-        """Keep each of these loops in one piece, which is less code. See `partition`."""
+        """Keep each of these loops in one piece, which is less code. See `partition`.
+
+        >>> shifted.never_partition([x])
+        """
         return self._add(schedule.SetPartition, loop_vars([vars]), Partition.Never)
 
     def never_partition_all(self) -> Self:
-        """Keep every loop of this stage in one piece. See `partition`."""
+        """Keep every loop of this stage in one piece. See `partition`.
+
+        >>> shifted.never_partition_all()
+        """
         return self._add(schedule.SetPartition, None, Partition.Never)
 
     def always_partition(self, vars: Sequence[LoopName]) -> Self:
-        """Give each of these loops a steady state free of edge cases. See `partition`."""
+        """Give each of these loops a steady state free of edge cases. See `partition`.
+
+        >>> shifted.always_partition([y])
+        """
         return self._add(schedule.SetPartition, loop_vars([vars]), Partition.Always)
 
     def always_partition_all(self) -> Self:
-        """Give every loop of this stage a steady state free of edge cases. See `partition`."""
+        """Give every loop of this stage a steady state free of edge cases. See `partition`.
+
+        >>> shifted.always_partition_all()
+        """
         return self._add(schedule.SetPartition, None, Partition.Always)
 
     def compute_with(
@@ -206,6 +241,11 @@ class LoopDirectives(GpuDirectives):
                                                                 f[:, y] = ...
 
         `align` says how their iterations line up, for all loops or as (loop, strategy) pairs.
+
+        >>> low, high, out = hl.funcs("low high out")
+        >>> low[x, y], high[x, y] = src[x, y] - 1, src[x, y] + 1
+        >>> out[x, y] = low.compute_root()[x, y] * high.compute_root()[x, y]
+        >>> high.compute_with(low, y)
         """
         if isinstance(stage, LoopLevel) and isinstance(var, LoopAlignStrategy | Sequence):
             align, var = var, None
@@ -234,6 +274,8 @@ class LoopDirectives(GpuDirectives):
                                                                          for x: f[x] = ...
 
         It returns the copy, which starts with the schedule so far.
+
+        >>> out.specialize(gain == 1).vectorize(x, 8)
         """
         node = nodes.boolean(node_of(condition), "The condition of specialize")
         inputs = inputs_read_by(node, "The condition of specialize")
@@ -244,24 +286,32 @@ class LoopDirectives(GpuDirectives):
     def specialize_fail(self, message: str) -> None:
         """Stop with this message when no specialisation applies.
 
-        if condition: ...    specialize_fail("why")    if condition: ...
-        else: for x: ...               =>              else: error("why")
+            if condition: ...    specialize_fail("why")    if condition: ...
+            else: for x: ...               =>              else: error("why")
+
+        >>> out.specialize(gain > 0)
+        >>> out.specialize_fail("The gain must be positive.")
         """
         self._add(schedule.SpecializeFail, expect(message, str, "The message"))
 
     def atomic(self, override_associativity_test: bool = False) -> Self:
         """Make each store of an associative update atomic, so RVars can be parallel or vectorised.
 
-        for r:           atomic().parallel(r)    parallel r:
-            f[g[r]] += 1          =>                 atomic f[g[r]] += 1
+            for r:           atomic().parallel(r)    parallel r:
+                f[g[r]] += 1          =>                 atomic f[g[r]] += 1
+
+        >>> total.update().atomic().parallel(r.y)
         """
         return self._add(schedule.Atomic, bool(override_associativity_test))
 
     def allow_race_conditions(self) -> Self:
         """Promise that the iterations of this stage's RVars do not touch each other's points.
 
-        for r:           allow_race_conditions().parallel(r)    parallel r:
-            f[g[r]] = r                  =>                         f[g[r]] = r
+            for r:           allow_race_conditions().parallel(r)    parallel r:
+                f[g[r]] = r                  =>                         f[g[r]] = r
+
+        >>> out[(r.x * 5) % 64, r.y] = src[r.x, r.y]
+        >>> out.update().allow_race_conditions().parallel(r.x)
         """
         return self._add(schedule.AllowRaceConditions)
 
@@ -275,9 +325,11 @@ class LoopDirectives(GpuDirectives):
     ) -> Self:
         """In loop `at`, start loading what `offset` iterations of loop `from_` later will read.
 
-        for y:                prefetch(g, y, y, 2)    for y:
-            f[:, y] = g[:, y]          =>                 prefetch g[:, y + 2]
-                                                          f[:, y] = g[:, y]
+            for y:                prefetch(g, y, y, 2)    for y:
+                f[:, y] = g[:, y]          =>                 prefetch g[:, y + 2]
+                                                              f[:, y] = g[:, y]
+
+        >>> out.prefetch(src, y, y, 2)
         """
         return self._add(
             schedule.Prefetch,
@@ -291,7 +343,10 @@ class LoopDirectives(GpuDirectives):
     def stream_loads(self, funcs: Sequence[Func | ImageParam] | None = None) -> Self:
         """Read these Funcs and inputs, or all of them, without keeping them in the cache.
 
-        for x: f[x] = g[x]    stream_loads() =>    for x: f[x] = non_temporal(g[x])
+            for x: f[x] = g[x]    stream_loads() =>    for x: f[x] = non_temporal(g[x])
+
+        >>> out.vectorize(x, 8)
+        >>> out.stream_loads([src])
         """
         if funcs is None:
             return self._add(schedule.StreamLoads, None)
@@ -302,7 +357,10 @@ class LoopDirectives(GpuDirectives):
     def stream_stores(self) -> Self:
         """Write past the cache, which suits a large output that is not read again soon.
 
-        for x: f[x] = ...    stream_stores() =>    for x: non_temporal f[x] = ...
+            for x: f[x] = ...    stream_stores() =>    for x: non_temporal f[x] = ...
+
+        >>> out.vectorize(x, 8)
+        >>> out.stream_stores()
         """
         return self._add(schedule.StreamStores)
 
@@ -364,6 +422,8 @@ class Stage(LoopDirectives):
 
         It returns the Func of partial results, in which `v` is a pure Var that can be parallel or
         vectorised. For several RVars, pass a list of (RVar, Var) pairs.
+
+        >>> total.update().rfactor(r.y, u).compute_root().update().parallel(u)
         """
         from halide_nb.language.func import func_for  # a Func has Stages
 

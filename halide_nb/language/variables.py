@@ -185,6 +185,10 @@ class RDom(Operand):
 
     `RDom([(min, extent), ...], "r")` gives the bounds, and `RDom(image)` covers a Buffer or an
     ImageParam. `r.x`, `r.y`, ... are its variables; with one dimension, `r` itself will do.
+
+    >>> counts, pixel = hl.Func("counts"), hl.RDom(src, "pixel")
+    >>> counts[x] = 0
+    >>> counts[hl.u8_sat(src[pixel.x, pixel.y] * 255)] += 1
     """
 
     __slots__ = ("_record",)
@@ -234,6 +238,11 @@ class RDom(Operand):
         """Leave out the points at which `predicate` is false. Several conditions must all hold.
 
         It may use Params, Funcs and the update's pure Vars. Call it before the RDom is used.
+
+        >>> disc = hl.RDom([(-3, 7), (-3, 7)])
+        >>> disc.where(disc.x * disc.x + disc.y * disc.y <= 9)
+        >>> hl.evaluate(hl.sum(disc, 1))
+        29
         """
         domain = self._domain
         if domain.is_frozen:

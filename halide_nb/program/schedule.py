@@ -12,7 +12,18 @@ from halide_nb.target import DeviceAPI
 
 
 class TailStrategy(Enum):
-    """What a split does when its factor does not divide the extent."""
+    """What a split does when its factor does not divide the extent.
+
+    GuardWithIf, Predicate           skip the extra points; always legal
+    PredicateLoads, PredicateStores  the same, but not for a reduction loop
+    ShiftInwards                     move the last tile back, and compute some points again
+    RoundUp                          compute beyond the end, which needs room there
+    ShiftInwardsAndBlend,            as those two, but leave the extra points as they were
+    RoundUpAndBlend
+    Auto                             the first legal one of ShiftInwards, RoundUp and GuardWithIf
+
+    >>> out.split(x, xo, xi, 10, hl.TailStrategy.GuardWithIf)
+    """
 
     RoundUp = 0
     GuardWithIf = 1
@@ -26,7 +37,11 @@ class TailStrategy(Enum):
 
 
 class LoopAlignStrategy(Enum):
-    """How `compute_with` lines up the iterations of two loops."""
+    """How `compute_with` lines up the iterations of two loops.
+
+    `AlignStart` and `AlignEnd` pair their first or their last iterations, and `NoAlign` those with
+    equal coordinates. `Auto` is `AlignStart` for a loop of a constant extent, or else `NoAlign`.
+    """
 
     AlignStart = 0
     AlignEnd = 1
@@ -35,7 +50,10 @@ class LoopAlignStrategy(Enum):
 
 
 class PrefetchBoundStrategy(Enum):
-    """What a prefetch does beyond the edge of its buffer."""
+    """What a prefetch does beyond the edge of its buffer.
+
+    `Clamp` and `GuardWithIf` stay inside it. `NonFaulting` goes on, which is harmless on a CPU.
+    """
 
     Clamp = 0
     GuardWithIf = 1

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 from halide_nb.errors import HalideError, user_facing
+from halide_nb.signatures import shown_as
 from halide_nb.target import support
 from halide_nb.target.features import (
     CRUFT,
@@ -72,12 +73,14 @@ class _Part(Generic[_T]):
 class Target:
     """A machine to compile for, and the compiler's options.
 
-        Target("host-strict_float")
-        Target("host-no_avx512")
-        Target(TargetOS.Linux, TargetArch.X86, 64, [TargetFeature.AVX2])
-
     Any feature takes a `no_` prefix in a string, and the last mention wins. Targets compare and
     hash by value. Each one handed out is a fresh copy, so setting a feature changes no other.
+
+    >>> hl.Target("host-strict_float")
+    >>> str(hl.Target("x86-64-linux-avx512-no_avx512"))
+    'x86-64-linux-avx2'
+    >>> str(hl.Target(hl.TargetOS.Linux, hl.TargetArch.X86, 64, [hl.TargetFeature.AVX2]))
+    'x86-64-linux-avx2'
     """
 
     __slots__ = ("_parts",)
@@ -106,6 +109,7 @@ class Target:
         /,
     ) -> None: ...
     @user_facing
+    @shown_as(lambda self, text, /: ...)
     def __init__(self, *args: Any) -> None:
         match args:
             case ():
@@ -169,9 +173,10 @@ class Target:
     def keeping(self, allowed: Iterable[TargetFeature | str]) -> Target:
         """A copy with only those of its features that are `allowed`, or implied by one that is.
 
-            hl.get_host_target().keeping(["avx2", "debug"])
-
         Everything else is as by default, the processor's tuning included.
+
+        >>> str(hl.Target("x86-64-linux-avx512-debug").keeping(["avx2"]))
+        'x86-64-linux-avx2'
         """
         words = allowed.split("-") if isinstance(allowed, str) else allowed
         named = (features_named(f) if isinstance(f, str) else {_checked(f, _F)} for f in words)
@@ -261,7 +266,11 @@ class Target:
 
     @user_facing
     def natural_vector_size(self, type: ElementType) -> int:
-        """How many values of `type` fill one vector register: a good factor to vectorize by."""
+        """How many values of `type` fill one vector register: a good factor to vectorize by.
+
+        >>> hl.Target("x86-64-linux-avx2").natural_vector_size(hl.Float(32))
+        8
+        """
         bits = type.bits()
         lanes = max(self.vector_bytes(type.is_float(), bits) // ((bits + 7) // 8), 1)
         return vector_size(lanes, Lanes(type, lanes))

@@ -206,12 +206,13 @@ def propagate_adjoints(
 ) -> Derivative:
     """Differentiate an output with respect to every Func, input and Param that it uses.
 
-        d = propagate_adjoints(loss)
-        gradient = d[weights].realize([n])
-
     With no `adjoint`, the output has no dimensions. Otherwise the result is the gradient of the sum
     of `output * adjoint` over the Buffer `adjoint`, or over `output_bounds` if that is a Func. The
     Funcs that it makes start out scheduled with `compute_root`.
+
+    >>> loss = hl.lambda_func(gain * gain)
+    >>> hl.propagate_adjoints(loss)[gain].realize()[()]  # where the gain is 1.5
+    3.0
     """
     function = expect(output, Func, "The output")._record.defined("differentiated")
     if isinstance(adjoint, Buffer):
