@@ -7,7 +7,20 @@ from functools import reduce
 
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.intervals import Box
-from halide_nb.ir.expr import ONE, TRUE, ZERO, Buffer, Expr, Field, Load, Var, apply, const, load
+from halide_nb.ir.expr import (
+    ONE,
+    TRUE,
+    ZERO,
+    Array,
+    Buffer,
+    Expr,
+    Field,
+    Load,
+    Var,
+    apply,
+    const,
+    load,
+)
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
 from halide_nb.ir.stmt import (
@@ -168,18 +181,26 @@ def answer_query(context: Context, touched: Footprint) -> list[Stmt]:
             is_held, message = s.not_(has_none[argument.data]), f"{_title(argument)} has no memory."
             answers += check(Origin(argument.array), is_held, ErrorCode.HOST_IS_NULL, message)
         return [*reads, *answers]
+    # The components of a Tuple cover the first one's region, which may be a proposal too.
+    answered: dict[Array, dict[Var, Expr]] = {}
     for argument in arguments:
         if argument.array in touched:
             origin, element = Origin(argument.array), argument.data.element
-            dimensions = _proposal(argument, touched[argument.array])
+            earlier = answered.setdefault(argument.array, {})
+            dimensions = _proposal(argument, touched[argument.array], earlier)
+            for (dimension, field), var in argument.fields.items():
+                proposed = getattr(dimensions[dimension], field.name.lower())
+                earlier[var] = s.select(has_none[argument.data], proposed, var)
             answer = Pack(origin, argument.descriptor, element, dimensions, exists=True)
             answers += guarded(origin, has_none[argument.data], [answer])
     return [*reads, *guarded(Origin(), s.any_of(has_none.values()), [*answers, Return(Origin())])]
 
 
-def _proposal(argument: BufferArgument, box: Box) -> tuple[Dimension, ...]:
+def _proposal(
+    argument: BufferArgument, box: Box, earlier: dict[Var, Expr]
+) -> tuple[Dimension, ...]:
     """A dense layout of the box, changed as far as the buffer's constraints demand."""
-    proposed: dict[Var, Expr] = {}
+    proposed = dict(earlier)
     for dimension, span in enumerate(box):
         proposed[argument.fields[dimension, Field.MIN]] = span.min
         proposed[argument.fields[dimension, Field.EXTENT]] = s.maximum(span.extent, 0)

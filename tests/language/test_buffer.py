@@ -149,3 +149,11 @@ def test_other_shapes_show_as_text():
     for shape in [(), (5,), (0, 4), (5, 6, 7)]:
         assert hl.Buffer(np.zeros(shape))._repr_png_() is None
     assert hl.Buffer(np.full((2, 2), np.nan))._repr_png_()
+
+
+def test_a_tuple_is_realized_over_a_region_that_its_schedule_rounds_up():
+    x, y, xi, f = hl.Var(), hl.Var(), hl.Var(), hl.Func()
+    f[x, y] = (x, x + y)
+    f.split(x, x, xi, 4, hl.TailStrategy.RoundUp)
+    first, second = f.realize([7, 2])
+    assert (first.width(), second.width(), first[6, 1], second[6, 1]) == (7, 7, 6, 7)
