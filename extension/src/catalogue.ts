@@ -27,8 +27,12 @@ function drawCode(data: Code, { body, tools, title }: Frame, session: Session): 
   const kernels = data.kernels ?? [];
   if (kernels.length > 1) {
     const options = kernels.map(([name, line]) => new Option(name, String(line)));
-    const menu = element("select", { "aria-label": "Kernel" }, ...options);
-    menu.addEventListener("change", () => code.goTo(Number(menu.value), 0));
+    const prompt = element("option", { hidden: "" }, `${kernels.length} kernels`);
+    const menu = element("select", { "aria-label": "Go to a kernel" }, prompt, ...options);
+    menu.addEventListener("change", () => {
+      code.goTo(Number(menu.value), 0);
+      menu.selectedIndex = 0;
+    });
     fill(tools, menu);
     return { code };
   }

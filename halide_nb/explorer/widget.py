@@ -94,6 +94,8 @@ class ExplorerWidget(anywidget.AnyWidget):
 
     def _first_panes(self) -> dict[str, str]:
         version, names = self._versions[-1], _SENT_AHEAD.intersection(self._to_send_ahead)
+        if version.kernels and "assembly" in names:  # the kernels may have taken its place
+            names |= {"device_code"}
         self._to_send_ahead = []
         return {
             f"{version.number}/{it}": panes.contents(self._explorer, version, it) for it in names

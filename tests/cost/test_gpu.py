@@ -73,6 +73,11 @@ def test_a_warp_touches_the_sectors_that_its_lanes_are_in(text, sectors, fewest)
     assert requests(under(scenes.blur(taps=1), text))["out", True] == (sectors, fewest)
 
 
+def test_a_table_is_read_at_random_places():
+    sectors, _ = requests(under(scenes.look_up(), TILED))["table", False]
+    assert sectors == pytest.approx(512 * (1 - (511 / 512) ** 32), abs=0.5)
+
+
 def test_a_kernel_has_its_shape_and_every_line_its_cost():
     scheduled = under(scenes.blur(), SHARED)
     prediction, lines = scheduled.prediction, scheduled.compiled.conceptual_stmt.lines

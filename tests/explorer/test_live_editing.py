@@ -254,6 +254,6 @@ def test_a_gpu_schedule_needs_a_target_with_a_device(widget):
     menu.select_option(label="host-opencl")
     expect(widget.pane("Device code")).to_contain_text("__kernel")
     expect(widget.root.get_by_role("group", name="Device time")).to_be_visible()
-    expect(widget.root.locator(".hnb-legend")).to_contain_text("on a GeForce")
+    expect(widget.root.locator(".hnb-legend")).to_contain_text("for NVIDIA's")
     menu.select_option(index=0)
     expect(widget.pane("Device code")).to_be_hidden()

@@ -127,7 +127,7 @@ class KernelCost:
             return f"{subject} in shared memory has no bank conflicts to speak of."
         sectors = f"{turns} sector{'s' * (turns != '1')} of {SECTOR_BYTES} bytes"
         if not request.steps and self.report.threads:
-            return f"{subject} depends on data, and is taken to be scattered over {sectors}."
+            return f"{subject} depends on data. If that is random, it takes {sectors}."
         if request.is_wasteful:
             return f"{subject} is not coalesced: {sectors}, where {fewest} would do."
         return f"{subject} is coalesced: {sectors}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 from halide_nb.algebra.linear import int_value
@@ -10,6 +11,7 @@ from halide_nb.codegen.ptx.assembler import assemble
 from halide_nb.cost.gpu.devices import Gpu, Occupancy, gpu_for
 from halide_nb.cost.quantities import format_bytes
 from halide_nb.cost.workload import Workload
+from halide_nb.errors import InternalError
 from halide_nb.ir.expr import Expr
 from halide_nb.ir.origin import StatementId
 from halide_nb.runtime.compiler import CompiledPipeline
@@ -72,7 +74,10 @@ def report_kernels(
 
 def _report(kernel: KernelListing, target: Target, workload: Workload | None) -> KernelReport:
     launch = kernel.launch
-    used = assemble(kernel.code.source) if target.device_api() is DeviceAPI.CUDA else None
+    used = None
+    if target.device_api() is DeviceAPI.CUDA:
+        with suppress(InternalError):  # a ptxas that is too old must not cost the user the panes
+            used = assemble(kernel.code.source)
     points = workload.lowered[kernel.statement[0]].launches.get(launch) if workload else None
 
     def value(expr: Expr) -> int | None:

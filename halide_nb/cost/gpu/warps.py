@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from halide_nb.algebra.ranges import range_of
 from halide_nb.cost.gpu.devices import WARP
 from halide_nb.cost.points import Points, Values
 from halide_nb.ir import stmt as st
@@ -26,7 +25,7 @@ SECTOR_BYTES, _LINE_BYTES = 32, 128
 _BANKS, _BANK_BYTES = 32, 4
 _WIDEST_ACCESS = 16  # bytes, for one thread
 _FEWEST_WARPS = 64
-_UNBOUNDED_SPAN = 1 << 12  # elements, for an index that is read from memory
+_DATA_BITS = 12  # of an integer that is read from memory
 _FREE = frozenset({Op.REINTERPRET, Op.BROADCAST, Op.LIKELY, Op.RAMP})
 
 Lanes = NDArray[np.int64]
@@ -85,14 +84,33 @@ class _Place:
 
 def follow_warps(launch: st.Launch, outside: Points) -> dict[st.Stmt, Work]:
     """`outside` has one value for each of the host's variables."""
-    sample = _Sample(launch, outside)
-    return sample.work
+    with np.errstate(all="ignore"):  # arithmetic on made-up data may overflow
+        return _Sample(launch, outside).work
+
+
+class _RandomData(Points):
+    """A load gives each lane a value of its own: a small integer, or a float between 0 and 1."""
+
+    def __init__(self, outer: Points, random: np.random.Generator, warps: int) -> None:
+        super().__init__(outer)
+        self._random, self._warps = random, warps
+
+    def inner(self) -> _RandomData:
+        return _RandomData(self, self._random, self._warps)
+
+    def _evaluate(self, node: Expr) -> Values:
+        if not isinstance(node, Load | MaskedLoad):
+            return super()._evaluate(node)
+        fractions = self._random.random((self._warps, WARP))
+        if node.type.is_float:
+            return fractions
+        return (fractions * (1 << min(node.type.bits, _DATA_BITS))).astype(np.int64)
 
 
 class _Sample:
     def __init__(self, launch: st.Launch, outside: Points) -> None:
         self.work: dict[st.Stmt, Work] = defaultdict(Work)
-        self._random, self._points = np.random.default_rng(0), Points(outside)
+        self._random = np.random.default_rng(0)
         self._shared = {part.buffer for part in launch.shared}
         self._global = {buffer for buffer, _ in launch.memory}
         self._stored = {it.buffer for it in st.walk(launch.body) if isinstance(it, st.Store)}
@@ -103,6 +121,7 @@ class _Sample:
         )
         in_block = math.ceil(math.prod(threads) / WARP)
         self._count = count = in_block * math.ceil(_FEWEST_WARPS / in_block)
+        self._points = _RandomData(outside, self._random, count)
         # The points are repeated for each axis of threads, one thread further along it.
         self._copies = 1 + len(threads)
         for axis, extent in zip(launch.blocks, blocks, strict=True):
@@ -133,7 +152,7 @@ class _Sample:
         place = replace(place, weights=place.weights * place.active.any(axis=1))
         if not place.weights.any():
             return
-        outer, self._points = self._points, Points(self._points)
+        outer, self._points = self._points, self._points.inner()
         for stmt in body:
             self._count_work(stmt, place)
             match stmt:
@@ -176,7 +195,7 @@ class _Sample:
         return offsets, _Place(place.active & (offsets < extent), weights, {loop.var}, set())
 
     def _enter(self, var: Var, values: Lanes, body: st.Body, place: _Place) -> None:
-        outer, self._points = self._points, Points(self._points)
+        outer, self._points = self._points, self._points.inner()
         self._define(var, values)
         self._visit(body, place)
         self._points = outer
@@ -209,10 +228,7 @@ class _Sample:
         width = min(size * lanes, _WIDEST_ACCESS) if constant_stride(index) == 1 else size
         indices, *nudged = self._all_copies(index)
         steps = tuple(int(np.median((it - indices)[at.active])) for it in nudged)
-        if self._is_data(index):
-            low, high = range_of(index)
-            span = int(min(high - low + 1, _UNBOUNDED_SPAN))
-            indices, steps = self._random.integers(span, size=indices.shape), ()
+        steps = () if self._is_data(index) else steps
         # A lane that is switched off goes with one that is not.
         leaders = indices[np.arange(self._count), at.active.argmax(axis=1)]
         addresses = np.where(at.active, indices, leaders[:, None]) * size

@@ -52,7 +52,7 @@ def _uncoalesced(
     accesses = "stores to" if request.is_store else "loads from"
     title = f"{stage} has uncoalesced {accesses} {name}"
     if not request.steps:
-        return "uncoalesced", title, "No order of the threads can change that.", []
+        return "uncoalesced", title, "It costs less if neighbouring values are alike.", []
     if abs(request.steps[0]) <= 1:
         detail = f"A row of the block has {kernel.report.threads[0]} threads: make it wider."
         return "uncoalesced", title, detail, []
@@ -143,13 +143,16 @@ def low_occupancy(evidence: Evidence) -> Iterator[Finding]:
         use = kernel.hiding * filled * kernel.busy / report.gpu.multiprocessors
         if use >= _LEAST_USE or not (func := kernel.launch.origin.func):
             continue
-        if filled < _LEAST_USE or (occupancy.limit == "blocks" and kernel.threads <= WARP):
+        if kernel.blocks == kernel.threads == 1:
+            title = f"{report.name} runs on one thread of the GPU"
+            detail = "Give its loops to blocks and threads. A reduction needs atomic or rfactor."
+        elif filled < _LEAST_USE or (occupancy.limit == "blocks" and kernel.threads <= WARP):
             title = f"{report.name} has too few threads in a block"
             detail = f"It has {kernel.threads}, and a warp has {WARP} lanes. Try 128 or 256."
         elif kernel.blocks < occupancy.blocks * report.gpu.multiprocessors:
             title = f"{report.name} has too few blocks"
             detail = (
-                f"It has {format_count(kernel.blocks)}, where a {report.gpu.name} would hold "
+                f"It has {format_count(kernel.blocks)}, where NVIDIA's {report.gpu.name} holds "
                 f"{occupancy.blocks} on each of its {report.gpu.multiprocessors} multiprocessors."
             )
         else:
