@@ -13,9 +13,8 @@ from halide_nb.codegen.kernels import KERNEL, print_kernel
 from halide_nb.codegen.llvm_types import in_memory, type_name
 from halide_nb.codegen.values import Values
 from halide_nb.ir.expr import ONE, Buffer, Expr, Var, text
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.ir.stmt import (
-    DEVICE_DIRTY,
-    HOST_DIRTY,
     Body,
     GridAxis,
     Launch,

@@ -5,6 +5,9 @@ from enum import Enum, auto
 LARGEST_ON_STACK = 1 << 14
 """The bytes up to which an allocation of a fixed size goes on the stack without being asked."""
 
+HOST_DIRTY, DEVICE_DIRTY = 1, 2
+"""The flags of a halide_buffer_t: which side has the newer values."""
+
 
 class LoopKind(Enum):
     Serial = auto()

@@ -30,10 +30,6 @@ OnExpr = Callable[[Expr], Expr]
 OnBody = Callable[[Body], Body]
 
 
-HOST_DIRTY, DEVICE_DIRTY = 1, 2
-"""The flags of a halide_buffer_t: which side has the newer values."""
-
-
 class ErrorCode(IntEnum):
     """Numbered as in Halide's C ABI."""
 

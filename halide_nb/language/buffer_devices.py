@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.language.buffer_shape import BufferShape
 from halide_nb.language.caller import BadValueError, expect, user_facing_methods
 from halide_nb.runtime.mirrors import device_call

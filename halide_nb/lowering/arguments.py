@@ -21,19 +21,10 @@ from halide_nb.ir.expr import (
     const,
     load,
 )
+from halide_nb.ir.kinds import DEVICE_DIRTY
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin, Source
-from halide_nb.ir.stmt import (
-    DEVICE_DIRTY,
-    Dimension,
-    ErrorCode,
-    Inspect,
-    Let,
-    Pack,
-    Return,
-    Stmt,
-    check,
-)
+from halide_nb.ir.stmt import Dimension, ErrorCode, Inspect, Let, Pack, Return, Stmt, check
 from halide_nb.ir.types import BOOL, I64, U32, U64
 from halide_nb.lowering.context import Context
 from halide_nb.lowering.stages import Footprint

@@ -16,7 +16,7 @@ from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import int_value
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import FALSE, TRUE, ZERO, Buffer, Expr, ExternCall, Field, apply, const, text
-from halide_nb.ir.kinds import LARGEST_ON_STACK, LoopKind, MemoryType
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY, LARGEST_ON_STACK, LoopKind, MemoryType
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.types import I32, I64
@@ -90,10 +90,10 @@ def _announce_copy(
     assert found.device
     is_discarded = isinstance(previous, st.Transfer) and previous.kind is st.TransferKind.DISCARD
     if stmt.kind is st.TransferKind.COPY_TO_HOST and not is_discarded:
-        side, is_needed = "host", has_flag(found, st.DEVICE_DIRTY)
+        side, is_needed = "host", has_flag(found, DEVICE_DIRTY)
     elif stmt.kind is st.TransferKind.COPY_TO_DEVICE and not is_discarded:
         is_new = s.eq(found.device, 0) if stmt.buffer in arguments else FALSE
-        side, is_needed = "device", s.or_(has_flag(found, st.HOST_DIRTY), is_new)
+        side, is_needed = "device", s.or_(has_flag(found, HOST_DIRTY), is_new)
     else:
         return []
     line = _log(stmt.origin, f"Copying {stmt.buffer.name} to the {side}")

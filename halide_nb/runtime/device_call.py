@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime import devices
 from halide_nb.runtime.buffers import RawBuffer, describe

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from halide_nb.errors import HalideError
-from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.ir.types import U8, Type
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.buffers import RawBuffer, describe

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
 from halide_nb.runtime.native.abi import DeviceInterface, HalideBuffer
 from halide_nb.runtime.native.dialect import (
     I32,

@@ -3,7 +3,8 @@
 They take plain addresses, as the interface's fields do.
 """
 
-from halide_nb.ir.stmt import DEVICE_DIRTY, HOST_DIRTY, ErrorCode
+from halide_nb.ir.kinds import DEVICE_DIRTY, HOST_DIRTY
+from halide_nb.ir.stmt import ErrorCode
 from halide_nb.runtime.native.abi import DeviceInterface, HalideBuffer
 from halide_nb.runtime.native.allocator import halide_free, halide_malloc
 from halide_nb.runtime.native.buffers import (
