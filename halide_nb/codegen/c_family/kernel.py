@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from halide_nb.algebra.linear import int_value
 from halide_nb.codegen.c_family.dialect import Dialect
+from halide_nb.codegen.c_family.names import comment
 from halide_nb.codegen.c_family.nodes import Builtin, cast, is_apply, plain
 from halide_nb.codegen.c_family.operators import stored_type
 from halide_nb.codegen.c_family.registers import find_registers
@@ -52,6 +53,11 @@ class Parameter(NamedTuple):
     prologue: str | None = None  # a statement that makes the variable of them
 
 
+class Guard(NamedTuple):
+    condition: str  # which always holds
+    reason: str
+
+
 class DeviceDialect(Dialect, Protocol):
     """Each prints one kernel."""
 
@@ -59,6 +65,10 @@ class DeviceDialect(Dialect, Protocol):
 
     @property
     def vector_widths(self) -> Collection[int]: ...
+
+    @property
+    def loop_guard(self) -> Guard | None:
+        """To put around a loop that accumulates between barriers, if it helps some compiler."""
 
     def has_atomic_operations(self, type_: Type) -> bool:
         """Other updates are made with `atomic_load` and `atomic_swap`."""
@@ -133,9 +143,13 @@ def _written(body: st.Body) -> set[Buffer]:
     return {stmt.buffer for stmt in st.walk(body) if isinstance(stmt, st.Store)}
 
 
+def _waits(body: st.Body) -> bool:
+    return any(isinstance(stmt, st.Barrier) for stmt in st.walk(body))
+
+
 def _up_to_last_barrier(body: st.Body) -> st.Body:
     for at, stmt in reversed(list(enumerate(body))):
-        if any(isinstance(inner, st.Barrier) for inner in st.walk((stmt,))):
+        if _waits((stmt,)):
             last = _up_to_last_barrier(stmt.body) if isinstance(stmt, st.Produce) else (stmt,)
             return (*body[:at], *last)
     return ()
@@ -207,6 +221,7 @@ class _KernelPrinter(StatementPrinter):
         super().__init__(dialect, (launch,), ids, lambda _: "")
         self.parameters: list[tuple[Var, Type]] = []
         self.declarations: list[str] = []
+        self._may_guard = bool(dialect.loop_guard) and _waits(launch.body)
         self._register_types = find_registers(launch.body)
         self._registers: dict[tuple[Expr, int | None], str] = {}
 
@@ -230,10 +245,27 @@ class _KernelPrinter(StatementPrinter):
                 self.line(self.dialect.barrier())
             case st.Allocate():
                 self._allocate(stmt)
+            case st.For() if self._may_guard and self._accumulates(stmt):
+                self._guarded(stmt)
             case st.Produce():
                 self.body(stmt.body)
             case _:
                 super().statement(stmt)
+
+    def _accumulates(self, loop: st.For) -> bool:
+        """Whether it has no barrier, and stores to the thread's own memory from before it."""
+        own = {it for it, use in self.dialect.uses.items() if use.space is Space.THREAD}
+        stores = (it.value for it in st.walk((loop,)) if isinstance(it, st.Evaluate))
+        return not _waits((loop,)) and any(it.args and it.args[0] in own for it in stores)
+
+    def _guarded(self, loop: st.For) -> None:
+        guard = self.dialect.loop_guard
+        assert guard
+        self.line(comment(guard.reason))
+        self._may_guard = False
+        with self.block(f"if ({guard.condition})", (loop,)):
+            super().statement(loop)
+        self._may_guard = True
 
     def _launch(self, launch: st.Launch) -> None:
         dialect = self.dialect

@@ -13,7 +13,7 @@ import numpy as np
 
 from halide_nb.algebra.linear import int_value
 from halide_nb.codegen.c_family.dialect import UNARY
-from halide_nb.codegen.c_family.kernel import Parameter, Space, Use, print_in_dialect
+from halide_nb.codegen.c_family.kernel import Guard, Parameter, Space, Use, print_in_dialect
 from halide_nb.codegen.c_family.names import CPP_KEYWORDS
 from halide_nb.codegen.c_family.statements import signature
 from halide_nb.codegen.kernels import KernelCode
@@ -85,7 +85,7 @@ _RESERVED = frozenset(
         *CPP_KEYWORDS,
         *"""kernel global local constant private generic read_only write_only read_write pipe
         uniform complex imaginary vec_step shared select barrier get_group_id get_local_id
-        """.split(),  # noqa: SIM905
+        get_local_size""".split(),  # noqa: SIM905
         *_TYPES,
         *_BUILT_IN.values(),
         *_MATH,
@@ -113,6 +113,10 @@ def print_kernel(
 class OpenCL:
     reserved = _RESERVED
     vector_widths = _WIDTHS
+    loop_guard = Guard(
+        "get_local_id(0) < get_local_size(0)",
+        "Always true. Without it, PoCL switches threads in every iteration.",
+    )
 
     def __init__(self) -> None:
         self.uses: dict[Expr, Use] = {}
