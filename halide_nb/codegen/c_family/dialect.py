@@ -1,10 +1,12 @@
 """What differs between the languages that look like C."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
-from halide_nb.ir.expr import Const, Expr, ExternCall, Shuffle
+from halide_nb.ir.expr import Buffer, Const, Expr, ExternCall, Shuffle, Var
 from halide_nb.ir.printer import Shown
+from halide_nb.ir.stmt import Launch
 from halide_nb.ir.types import Type
 
 UNARY = 9
@@ -34,3 +36,64 @@ class Dialect(Protocol):
     def shuffle(self, node: Shuffle, args: Sequence[Shown]) -> str: ...
 
     def extern(self, node: ExternCall, args: Sequence[str]) -> str: ...
+
+
+class Space(Enum):
+    """Who can see a buffer."""
+
+    DEVICE = auto()
+    BLOCK = auto()
+    THREAD = auto()
+
+
+class Use(NamedTuple):
+    """What a kernel does with a buffer."""
+
+    space: Space
+    is_written: bool = True
+    is_exchanged: bool = False  # a barrier orders what different threads do to it
+
+
+class Parameter(NamedTuple):
+    declarations: Sequence[str]
+    prologue: str | None = None  # a statement that makes the variable of them
+
+
+class Guard(NamedTuple):
+    condition: str  # which always holds
+    reason: str
+
+
+class DeviceDialect(Dialect, Protocol):
+    """Each prints one kernel."""
+
+    uses: dict[Expr, Use]  # filled in by the printer
+
+    @property
+    def vector_widths(self) -> Collection[int]: ...
+
+    @property
+    def loop_guard(self) -> Guard | None:
+        """To put around a loop that accumulates between barriers, if it helps some compiler."""
+
+    def has_atomic_operations(self, type_: Type) -> bool:
+        """Other updates are made with `atomic_load` and `atomic_swap`."""
+
+    def parameter(self, var: Var, given: Type, name: str, fresh: Callable[[str], str]) -> Parameter:
+        """The host passes a scalar as `given`."""
+
+    def divide_exactly(self) -> None:
+        """Says that some float32 quotient or square root must be correctly rounded."""
+
+    def grid_index(self, is_block: bool, axis: int) -> str: ...
+
+    def shared_buffer(self, buffer: Buffer, name: str, start: Shown) -> str: ...
+
+    def private_buffer(self, buffer: Buffer, name: str, size: int) -> str: ...
+
+    def barrier(self) -> str: ...
+
+    def preamble(self) -> list[str]:
+        """Asked for last."""
+
+    def heading(self, launch: Launch, name: str, parameters: Sequence[str]) -> list[str]: ...

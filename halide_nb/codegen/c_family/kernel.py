@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
-from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping
 
 from halide_nb.algebra.linear import int_value
-from halide_nb.codegen.c_family.dialect import Dialect
+from halide_nb.codegen.c_family.dialect import DeviceDialect, Space, Use
 from halide_nb.codegen.c_family.names import comment
 from halide_nb.codegen.c_family.nodes import Builtin, cast, is_apply, plain
 from halide_nb.codegen.c_family.operators import stored_type
@@ -30,67 +28,6 @@ from halide_nb.lowering.composites.term import unsigned
 
 _ATOMIC_OPS = ATOMIC_OPS | {Op.MIN: "min", Op.MAX: "max"}
 _MAY_OVERFLOW = frozenset({Op.ADD, Op.SUB, Op.MUL})
-
-
-class Space(Enum):
-    """Who can see a buffer."""
-
-    DEVICE = auto()
-    BLOCK = auto()
-    THREAD = auto()
-
-
-class Use(NamedTuple):
-    """What a kernel does with a buffer."""
-
-    space: Space
-    is_written: bool = True
-    is_exchanged: bool = False  # a barrier orders what different threads do to it
-
-
-class Parameter(NamedTuple):
-    declarations: Sequence[str]
-    prologue: str | None = None  # a statement that makes the variable of them
-
-
-class Guard(NamedTuple):
-    condition: str  # which always holds
-    reason: str
-
-
-class DeviceDialect(Dialect, Protocol):
-    """Each prints one kernel."""
-
-    uses: dict[Expr, Use]  # filled in by the printer
-
-    @property
-    def vector_widths(self) -> Collection[int]: ...
-
-    @property
-    def loop_guard(self) -> Guard | None:
-        """To put around a loop that accumulates between barriers, if it helps some compiler."""
-
-    def has_atomic_operations(self, type_: Type) -> bool:
-        """Other updates are made with `atomic_load` and `atomic_swap`."""
-
-    def parameter(self, var: Var, given: Type, name: str, fresh: Callable[[str], str]) -> Parameter:
-        """The host passes a scalar as `given`."""
-
-    def divide_exactly(self) -> None:
-        """Says that some float32 quotient or square root must be correctly rounded."""
-
-    def grid_index(self, is_block: bool, axis: int) -> str: ...
-
-    def shared_buffer(self, buffer: Buffer, name: str, start: Shown) -> str: ...
-
-    def private_buffer(self, buffer: Buffer, name: str, size: int) -> str: ...
-
-    def barrier(self) -> str: ...
-
-    def preamble(self) -> list[str]:
-        """Asked for last."""
-
-    def heading(self, launch: st.Launch, name: str, parameters: Sequence[str]) -> list[str]: ...
 
 
 def print_in_dialect(
@@ -284,6 +221,7 @@ class _KernelPrinter(StatementPrinter):
 
     def _allocate(self, stmt: st.Allocate) -> None:
         buffer, name = stmt.buffer, self.name(stmt.buffer)
+        self.dialect.uses[buffer] = Use(Space.THREAD)
         if (types := self._register_types.get(buffer)) is not None:
             for index, type_ in types.items():
                 own = name if len(types) == 1 else self.fresh(f"{name}.{index}")
@@ -291,7 +229,6 @@ class _KernelPrinter(StatementPrinter):
                 self.line(f"{self.dialect.type_name(type_)} {own};")
             return
         size = max(math.prod(int_value(extent) or 0 for extent in stmt.extents), 1)
-        self.dialect.uses[buffer] = Use(Space.THREAD)
         self.line(self.dialect.private_buffer(buffer, name, size))
         if stmt.fill is not None:
             pattern = bytes([stmt.fill]) * buffer.element.bytes

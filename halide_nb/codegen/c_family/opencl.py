@@ -12,8 +12,8 @@ from string import Template
 import numpy as np
 
 from halide_nb.algebra.linear import int_value
-from halide_nb.codegen.c_family.dialect import UNARY
-from halide_nb.codegen.c_family.kernel import Guard, Parameter, Space, Use, print_in_dialect
+from halide_nb.codegen.c_family.dialect import UNARY, Guard, Parameter, Space, Use
+from halide_nb.codegen.c_family.kernel import print_in_dialect
 from halide_nb.codegen.c_family.names import CPP_KEYWORDS
 from halide_nb.codegen.c_family.statements import signature
 from halide_nb.codegen.kernels import KernelCode
@@ -164,7 +164,6 @@ class OpenCL:
         if name.startswith("atomic_"):
             return self._atomic(name.removeprefix("atomic_"), operands[0], *args)
         if name in ("load", "store"):
-            # The index is one operand, so that no pointer on the way is out of bounds.
             lanes, (buffer, index, *value) = max(type_.lanes, operands[-1].type.lanes), args
             return f"v{name}{lanes}({', '.join([*value, '0', f'&{buffer}[{index}]'])})"
         args, type_name = self._typed(operands, args), self.type_name(type_)
@@ -192,8 +191,7 @@ class OpenCL:
 
     def _helper(self, stem: str, template: str, type_: Type, **fields: str) -> str:
         whole, lane = self.type_name(type_), self.type_name(type_.with_lanes(1))
-        name, lanes = f"{stem}_{whole}", ", ".join(f"({lane}){at}" for at in range(type_.lanes))
-        lanes = lanes.replace("(int)", "")
+        name, lanes = f"{stem}_{whole}", ", ".join(map(str, range(type_.lanes)))
         code = Template(_HELPERS[template])
         self._helpers[name] = code.substitute(fields, name=name, T=whole, S=lane, lanes=lanes)
         return name

@@ -1,5 +1,6 @@
 """Kernels in OpenCL C, run on the system's device, which in CI is PoCL."""
 
+import re
 import subprocess
 
 import ml_dtypes
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 import halide_nb as hl
 from halide_nb.ir.stmt import Barrier, For, Launch, Store, number_statements
 from tests.codegen.c_family.operators import operator_funcs
-from tests.compiling import compiled
+from tests.compiling import compiled, yardstick
 
 OPENCL = hl.Target("host-opencl")
 x, y, block, thread = map(hl.Var, ["x", "y", "block", "thread"])
@@ -122,6 +123,14 @@ def test_it_has_the_users_names_and_the_numbers_of_their_statements():
     ):
         numbers = [number for text, number in code.lines if text.strip().startswith(start)]
         assert {type(statements[number]) for number in numbers} == {kind}
+
+
+def test_sums_are_variables_and_a_product_stays_beside_its_sum():
+    (code,) = kernels(*yardstick("conv_layer").build(hl, "gpu"))
+    text = code.source.decode()
+    assert "float4 response_0;" in text
+    assert re.search(r"= response_0 \+ .* \* ", text)
+    assert text.count("if (get_local_id(0) < get_local_size(0)) {") == 1
 
 
 @pytest.mark.parametrize(
