@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import halide_nb as hl
 from benchmarks.compare import ON_GPU
+from tests.codegen.c_family.test_opencl import operators
 from tests.compiling import compiled, yardstick
 
 CUDA = hl.Target("host-cuda")
@@ -24,6 +25,12 @@ def test_the_yardstick_pipelines(name):
     args, output = pipeline.inputs(np.random.default_rng(1), 0.1)
     compiled(*pipeline.build(hl, "gpu"), target=CUDA).function(*args, output)
     assert np.abs(output.astype(float) - pipeline.reference(*args)).max() <= pipeline.TOLERANCE
+
+
+def test_every_operator_at_every_type():
+    pipeline, arrays, check = operators([1, 4, 1, 2, 1])
+    pipeline.compile_to_callable([], hl.Target("host-cuda-cuda_capability_61"))(*arrays)
+    check(arrays)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -54,7 +61,7 @@ def test_scalar_parameters_of_every_type():
     assert [it[3] for it in f.gpu_tile(x, xo, xi, 4).realize([4], CUDA)] == values
 
 
-@pytest.mark.parametrize("capability", [50, 80])
+@pytest.mark.parametrize("capability", [50, 70])
 def test_atomics_of_every_width(capability):
     bins, r, funcs = DATA[0] % 5, hl.RDom([(0, 200)]), []
     updates = [("u1", np.add), ("i2", np.minimum), ("u4", np.maximum), ("i8", np.add)]

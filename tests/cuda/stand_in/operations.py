@@ -54,6 +54,9 @@ def bits_of(value):
 def compute(words, operands):
     type_ = types_in(words)[-1]
     assert {"approx", "ftz", "full"}.isdisjoint(words), "It would lose precision."
+    if words == ["cvt", "rn", "f16x2", "f32"]:
+        high, low = (compute(["cvt", "rn", "f16", "f32"], [it]) for it in operands)
+        return low | high << 16
     if type_.endswith("x2"):
         scalar = [type_[:-2] if word == type_ else word for word in words]
         low, high = (compute(scalar, [it >> shift for it in operands]) for shift in (0, 16))
