@@ -130,7 +130,7 @@ class _KernelRewriter(Rewriter):
         return super()._statement(stmt)
 
     def _store(self, stmt: st.Store) -> st.Stmt:
-        """No device language has stores that bypass the cache."""
+        """Atomic functions do not take a thread's own memory, and it needs none."""
         if stmt.mode is not st.StoreMode.ATOMIC or stmt.buffer in self._private:
             stmt = st.Store(stmt.origin, stmt.buffer, stmt.coordinates, stmt.value)
         return super()._store(stmt)
