@@ -32,7 +32,7 @@ class Regions:
         for function in functions:
             if len(function.definitions) == 1:
                 values = function.definitions[0].values
-                found = self._intervals(values, dict.fromkeys(function.vars, (-math.inf, math.inf)))
+                found = self.intervals(values, dict.fromkeys(function.vars, (-math.inf, math.inf)))
                 self._results |= {(function.array, i): found[v] for i, v in enumerate(values)}
 
     def domain(self, definition: Definition) -> Box:
@@ -51,53 +51,51 @@ class Regions:
             if box is None:
                 continue
             points = reads[function.array]
-            if _is_bounded(box) and volume(box) <= max(_SMALL_BOX, _MOST_WASTE * points):
+            if is_bounded(box) and volume(box) <= max(_SMALL_BOX, _MOST_WASTE * points):
                 stored[function.array], points = box, volume(box)
             for definition, stage_box in zip(
-                function.definitions, self._stage_boxes(function, box), strict=False
+                function.definitions, self.boxes_by_stage(function, box), strict=False
             ):
                 steps = points * volume(self.domain(definition))
-                for call, read in self._reads(function, definition, stage_box):
+                for call, read in self.reads(function, definition, stage_box):
                     if call.array is not function.array:
-                        needed[call.array] = _hull(needed.get(call.array, read), read)
+                        needed[call.array] = hull(needed.get(call.array, read), read)
                         reads[call.array] = reads.get(call.array, 0) + steps
         return stored
 
     def stage_boxes(self, function: Function, box: Box) -> list[Box]:
         """What each definition must get right for the last one to be right over `box`."""
-        boxes = self._stage_boxes(function, box)
-        if _is_bounded(box) and not _is_bounded(boxes[0]):
+        boxes = self.boxes_by_stage(function, box)
+        if is_bounded(box) and not is_bounded(boxes[0]):
             raise HalideError(
                 f"An update of {function.array.name} reads it at unbounded coordinates. Clamp them."
             )
         return boxes
 
-    def _stage_boxes(self, function: Function, box: Box) -> list[Box]:
+    def boxes_by_stage(self, function: Function, box: Box) -> list[Box]:
         boxes = []
         for definition in function.definitions[:0:-1]:
-            for call, read in self._reads(function, definition, box):
+            for call, read in self.reads(function, definition, box):
                 # Reading the very point that it writes carries nothing from outside the box.
                 if call.array is function.array and call.args != definition.args:
-                    box = _hull(box, read)
+                    box = hull(box, read)
             boxes.append(box)
         return [box, *reversed(boxes)]
 
-    def _reads(
-        self, function: Function, definition: Definition, box: Box
-    ) -> list[tuple[Call, Box]]:
+    def reads(self, function: Function, definition: Definition, box: Box) -> list[tuple[Call, Box]]:
         domain = self.domain(definition)
         if not volume(domain):
             return []
         variables = (*function.vars, *[dim.var for dim in definition.domain])
         scope = {var: (s[0], s[-1]) for var, s in zip(variables, box + domain, strict=True)}
-        found = self._intervals(definition.exprs(), scope)
+        found = self.intervals(definition.exprs(), scope)
         return [
             (node, tuple(range(int(found[a][0]), int(found[a][1]) + 1) for a in node.args))
             for node in found
             if isinstance(node, Call)
         ]
 
-    def _intervals(
+    def intervals(
         self, roots: Iterable[Expr], scope: Mapping[Var, Interval]
     ) -> dict[Expr, Interval]:
         found: dict[Expr, Interval] = {}
@@ -119,11 +117,11 @@ class Regions:
         return found
 
 
-def _is_bounded(box: Box) -> bool:
+def is_bounded(box: Box) -> bool:
     return all(span.start > -_UNBOUNDED and span.stop < _UNBOUNDED for span in box)
 
 
-def _hull(a: Box, b: Box) -> Box:
+def hull(a: Box, b: Box) -> Box:
     spans = zip(a, b, strict=True)
     return tuple(range(min(p.start, q.start), max(p.stop, q.stop)) for p, q in spans)
 

@@ -1,0 +1,69 @@
+"""Beam search over the Funcs, consumers first, and then descent over whole schedules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from halide_nb.autoschedulers import Arrangement, Node, Planner
+
+Report = Callable[[float | None], None]
+"""Takes the seconds of the best whole schedule so far."""
+
+_PRICE_OF_LIKENESS = 0.05
+_LEAST_GAIN = 0.002
+_REACHES = (0, 1, 3)
+
+
+def beam_search(planner: Planner, width: int, budget: int, report: Report) -> Arrangement:
+    """The beam narrows if the planner's effort would pass `budget`."""
+    beam, count = [planner.start], len(planner.start.graph.funcs)
+    for step in range(count):
+        report(None)
+        is_behind = planner.effort > budget * (step + count / 4) / (count * 1.25)
+        beam = beam[: max(len(beam) // 2, 1)] if is_behind else beam
+        states = [it for state in beam for it in planner.successors(state)]
+        distinct = {tuple(state.choices.items()): state for state in states}
+        beam = _varied(sorted(distinct.values(), key=planner.seconds), planner)[
+            : min(width, 2 * len(beam) + 4)
+        ]
+    return min(beam, key=planner.seconds)
+
+
+def _varied(states: list[Arrangement], planner: Planner) -> list[Arrangement]:
+    """Schedules that differ only in their loops would fill the beam, so each one more pays."""
+    seen, prices = Counter[object](), []
+    for state in states:
+        structure = tuple((node, it.site) for node, it in state.choices.items())
+        prices.append(planner.seconds(state) * (1 + _PRICE_OF_LIKENESS * seen[structure]))
+        seen[structure] += 1
+    return [states[at] for at in sorted(range(len(states)), key=prices.__getitem__)]
+
+
+def refined(planner: Planner, best: Arrangement, budget: int, report: Report) -> Arrangement:
+    """The beam sizes a Func's tiles before it knows what will be computed in them. Mend that."""
+    for reach in _REACHES:
+        is_improving = True
+        while is_improving:
+            is_improving = False
+            for node in sorted(best.graph.funcs, key=lambda it: -_at_stake(planner, best, it)):
+                if planner.effort > budget or _at_stake(
+                    planner, best, node
+                ) < _LEAST_GAIN * planner.seconds(best):
+                    continue
+                report(planner.seconds(best))
+                found = min(planner.neighbours(best, node, reach), key=planner.seconds)
+                if planner.seconds(found) < planner.seconds(best) * (1 - _LEAST_GAIN):
+                    best, is_improving = found, True
+    return best
+
+
+def _at_stake(planner: Planner, state: Arrangement, node: Node) -> float:
+    """The time of the stages that are the Func's, hold it, or run inside its loops."""
+    total = 0.0
+    for stage, nest in state.nests.items():
+        level = nest.placement.level
+        hosts = [it.site.stage.node for it in level.chain()] if level else []
+        if node is stage.node or node in nest.work.inlined or node in hosts:
+            total += planner.model.nest_seconds(nest)
+    return total
