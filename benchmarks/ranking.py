@@ -24,9 +24,9 @@ from halide_nb.cost.model import predict
 from halide_nb.cost.workload import Workload
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.timing import benchmark
-from halide_nb.generator.source import schedule_text
 from halide_nb.ir.stmt import Store
 from halide_nb.language.snapshot import identity_of, snapshot
+from halide_nb.language.source import schedule_text
 from halide_nb.runtime.compiler import compile_pipeline
 
 # The scale of each one's inputs. The model's constants were chosen on the first group only.

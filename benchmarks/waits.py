@@ -12,8 +12,8 @@ SMALL_AND_LARGE = ("blur", "harris", "local_laplacian")
 
 def explorer_waits(hl, build, values):
     """Seconds for each step, in a worker. `build` makes a variant of the pipeline."""
-    from halide_nb.generator.source.schedules import schedule_text
     from halide_nb.language.snapshot import snapshot
+    from halide_nb.language.source.schedules import schedule_text
 
     seconds = {}
 

@@ -29,6 +29,7 @@ from halide_nb.language import boundary_conditions as BoundaryConditions  # noqa
 from halide_nb.language import cuda
 from halide_nb.language.arguments import Argument, ArgumentEstimates
 from halide_nb.language.autodiff import Derivative, propagate_adjoints
+from halide_nb.language.autoscheduling import AutoschedulerParams, AutoSchedulerResults, load_plugin
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.buffer_layout import BufferDimension
 from halide_nb.language.execution import Callable

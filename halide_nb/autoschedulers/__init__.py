@@ -10,9 +10,9 @@ from halide_nb.autoschedulers.space.arrangement import Arrangement
 from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops, Site
 from halide_nb.autoschedulers.space.options import LoopOptions
 from halide_nb.autoschedulers.space.planner import Planner
-from halide_nb.autoschedulers.space.rewrites import promises, with_partial_results, with_wrappers
+from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_wrappers
 from halide_nb.autoschedulers.space.writing import schedule_of
-from halide_nb.program.autoscheduling import Autoscheduler, Progress, Request, Result
+from halide_nb.program.autoscheduling import Autoscheduler, Progress, Request, Result, promises
 
 __all__ = [
     "FACTS",

@@ -31,7 +31,7 @@ from halide_nb.explorer.sweep import Sweep
 from halide_nb.explorer.timing import Comparison
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
-from halide_nb.generator.source import schedule_text
+from halide_nb.language.source import schedule_text
 from halide_nb.program import transport
 from halide_nb.program.diagnostics import ScheduleWarning
 from halide_nb.program.naming import Names

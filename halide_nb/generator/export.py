@@ -9,9 +9,10 @@ from pathlib import Path
 
 from halide_nb.aot.files import write_atomically
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import cpp_file, python_file
-from halide_nb.generator.source.generators import generator_source, schedule_source
+from halide_nb.generator import python_file
 from halide_nb.ir.expr import Array, Param
+from halide_nb.language.source import cpp_file
+from halide_nb.language.source.generators import generator_source, schedule_source
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
 

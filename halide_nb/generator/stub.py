@@ -9,10 +9,10 @@ from __future__ import annotations
 from halide_nb.aot.interface import split_name
 from halide_nb.aot.sources import in_namespaces, template
 from halide_nb.generator.base import Generated
-from halide_nb.generator.source import cpp_file
-from halide_nb.generator.source.cpp import type_name
-from halide_nb.generator.source.generators import generator_source
 from halide_nb.language.snapshot import identity_of, snapshot
+from halide_nb.language.source import cpp_file
+from halide_nb.language.source.cpp import type_name
+from halide_nb.language.source.generators import generator_source
 from halide_nb.target import TargetFeature
 
 _BUFFER = "::Halide::Internal::StubInputBuffer"

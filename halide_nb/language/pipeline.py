@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from halide_nb.errors import HalideError, user_facing
 from halide_nb.ir import expr as ir
 from halide_nb.language import nodes
+from halide_nb.language.autoscheduling import AutoschedulerParams, AutoSchedulerResults
 from halide_nb.language.caller import BadIndexError, expect, user_facing_methods, whole_number
 from halide_nb.language.execution import Runnable
 from halide_nb.language.expr import ExprLike, node_of
@@ -17,6 +18,9 @@ from halide_nb.language.late_values import Draw
 from halide_nb.language.records import FuncRecord, variables_in
 from halide_nb.program.algorithm import Requirement
 from halide_nb.target import Target, TargetFeature, get_jit_target_from_environment
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 @user_facing_methods
@@ -70,6 +74,31 @@ class Pipeline(Runnable):
             raise HalideError("A requirement can use only Params and the shapes of buffers.")
         self._requirements += (Requirement(node, parts),)
         self.invalidate_cache()
+
+    def apply_autoscheduler(
+        self,
+        target: Target,
+        autoscheduler_params: AutoschedulerParams | str,
+        *,
+        executor: Executor | None = None,
+    ) -> AutoSchedulerResults:
+        """Have an autoscheduler schedule all of its Funcs, and return that schedule's text.
+
+        It takes the place of their schedule, apart from bounds, strides, ranges and tracing.
+        Each input and output needs an estimate. `Autotune` measures on the inputs that are set,
+        and runs its candidates in `executor` if there is one.
+
+        >>> src.set_estimates([(0, 640), (0, 480)])
+        >>> out.set_estimates([(0, 640), (0, 480)])
+        >>> results = hl.Pipeline(out).apply_autoscheduler(hl.get_host_target(), "Adams2019")
+        """
+        from halide_nb.language.plugins.applying import autoschedule  # few programs need it
+
+        if isinstance(autoscheduler_params, str):
+            autoscheduler_params = AutoschedulerParams(autoscheduler_params)
+        params = expect(autoscheduler_params, AutoschedulerParams, "The autoscheduler")
+        taken = self._snapshot(expect(target, Target, "A target"))
+        return autoschedule(taken, target, params, executor)
 
     def invalidate_cache(self) -> None:
         """Forget the compiled code. A changed schedule does not need this."""

@@ -94,6 +94,11 @@ class Record(Changing):
         self.touch()
         self.directives.append((self.changed_at, directive))
 
+    def unschedule(self) -> None:
+        """Forget every directive."""
+        self.directives = []
+        self.touch()
+
     def note_variables(self, exprs: Iterable[Node]) -> None:
         variables = variables_in(exprs)
         self._note_inputs(variables)
@@ -156,6 +161,10 @@ class ArrayRecord(Record):
         self.derived: dict[FuncRecord, Wrap | RFactor] = {}  # each with the directive that made it
         self.wrappers: dict[ir.Array | None, tuple[Wrap, FuncRecord]] = {}  # by consumer
 
+    def unschedule(self) -> None:
+        super().unschedule()
+        self.derived, self.wrappers = {}, {}
+
     def derive(self, directive: Wrap | RFactor, array: ir.Array) -> FuncRecord:
         """Record a directive that makes the new Func `array`."""
         record = array.owner = FuncRecord(array)
@@ -163,6 +172,9 @@ class ArrayRecord(Record):
         record.scope = self.scope
         self.note(directive)
         self.derived[record] = directive
+        if isinstance(directive, Wrap):
+            keys = directive.consumers or (None,)
+            self.wrappers.update(dict.fromkeys(keys, (directive, record)))
         return record
 
     @abstractmethod
@@ -239,6 +251,10 @@ class FuncRecord(ArrayRecord):
             self.uses = dict.fromkeys(extern_callees(extern))
         self.uses.pop(self.array, None)
         self.note_variables(exprs)
+
+    def unschedule(self) -> None:
+        super().unschedule()
+        self.draft = FuncDraft(self.defined())
 
     def schedule(self, directive: FuncDirective) -> None:
         """Check a directive as far as this Func alone allows, and record it."""

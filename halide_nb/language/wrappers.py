@@ -28,6 +28,4 @@ def wrapper_of(record: ArrayRecord, users: object, is_clone: bool = False) -> Fu
     suffix = f"{'clone_in' if is_clone else 'in'}_{consumers[0]}" if consumers else "wrapper"
     array = Array(f"{record.array}_{suffix}")
     wrap = Wrap(consumers, array, is_clone, func=record.array, source=user_line())
-    wrapper = record.derive(wrap, array)
-    record.wrappers.update(dict.fromkeys(keys, (wrap, wrapper)))
-    return wrapper
+    return record.derive(wrap, array)

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from halide_nb.program.algorithm import Algorithm
+from halide_nb.ir.expr import Array, Param
+from halide_nb.program import schedule as d
+from halide_nb.program.algorithm import Algorithm, Data
 from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_PROMISES = d.Bound | d.Constrain | d.AlignHost | d.LimitParam | d.Trace
 
 
 class Progress(NamedTuple):
@@ -32,6 +39,10 @@ class Request:
     target: Target
     report: Callable[[Progress], None] = _ignore
     """Call it often. It may raise KeyboardInterrupt, to stop the search."""
+    inputs: Mapping[Array | Param, Data | float] = field(default_factory=dict)
+    """Real values for any of the inputs, to measure on."""
+    executor: Executor | None = None
+    """Where the user wants candidates to run. Only an autoscheduler that `measures` gets one."""
 
 
 @dataclass(frozen=True)
@@ -49,3 +60,15 @@ class Autoscheduler:
     """It gets an instance of `parameters`."""
     parameters: type
     """A dataclass whose fields all have defaults."""
+    for_cpu: bool = True
+    """Whether it serves a target that has no GPU."""
+    for_gpu: bool = False
+    measures: bool = False
+    """Whether it runs candidates, and so needs a target that runs here."""
+
+
+def promises(algorithm: Algorithm, schedule: Schedule) -> Schedule:
+    """What a schedule says of sizes, layouts and tracing, which any other schedule keeps."""
+    own = {it.array for it in algorithm.functions} | {it.array for it in algorithm.images}
+    kept = (it for it in schedule.directives if isinstance(it, _PROMISES))
+    return Schedule(tuple(it for it in kept if isinstance(it, d.LimitParam) or it.func in own))

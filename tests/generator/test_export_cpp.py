@@ -7,8 +7,8 @@ import pytest
 
 import halide_nb as hl
 from halide_nb.generator.export import export, source_text
-from halide_nb.generator.source.cpp_names import is_reserved
 from halide_nb.language.snapshot import snapshot
+from halide_nb.language.source.cpp_names import is_reserved
 from tests.compiling import PIPELINES, yardstick
 from tests.generator import official_cpp
 from tests.generator.official import run_on_official

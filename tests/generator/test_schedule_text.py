@@ -7,10 +7,10 @@ import runpy
 import pytest
 
 import halide_nb as hl
-from halide_nb.generator.source import schedule_text
 from halide_nb.ir.expr import Array
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import snapshot
+from halide_nb.language.source import schedule_text
 from halide_nb.program import schedule as directives
 from tests.generator.programs import YARDSTICK
 

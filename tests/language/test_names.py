@@ -20,7 +20,6 @@ ABSENT = {
         Module.append Module.submodules Module.resolve_submodules
     """,
     "autoschedulers": """
-        AutoSchedulerResults AutoschedulerParams load_plugin Pipeline.apply_autoscheduler
         Generator.autoscheduler GeneratorContext.autoscheduler_params
         Module.*_auto_scheduler_results
     """,
@@ -34,6 +33,8 @@ DECLARATIONS = ("InputBuffer", "InputScalar", "OutputBuffer", "OutputScalar")
 INSTANCES = {
     "Argument": hl.Argument(),
     "ArgumentEstimates": hl.ArgumentEstimates(),
+    "AutoSchedulerResults": hl.AutoSchedulerResults(),
+    "AutoschedulerParams": hl.AutoschedulerParams(),
     "Range": hl.Range(),
     "VarOrRVar": hl.VarOrRVar(hl.Var()),
 }

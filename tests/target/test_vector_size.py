@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import halide_nb as hl
-from halide_nb.generator.source import schedule_text
 from halide_nb.language.snapshot import snapshot
+from halide_nb.language.source import schedule_text
 
 AVX2, SSE = hl.Target("x86-64-linux-avx2"), hl.Target("x86-64-linux-sse41")
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]

@@ -1,4 +1,4 @@
-"""The directives that come before any choice: the user's promises, wrappers and rfactors."""
+"""The directives that come before any choice: wrappers and rfactors."""
 
 from __future__ import annotations
 
@@ -10,19 +10,10 @@ from halide_nb.autoschedulers.analysis.graph import Graph, Stage
 from halide_nb.ir.expr import Array, ReductionVar, const, named_var
 from halide_nb.ir.types import I32
 from halide_nb.program import schedule as d
-from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.naming import Names
 
-_PROMISES = d.Bound | d.Constrain | d.AlignHost | d.LimitParam | d.Trace
 _LEAST_SHARED = 1 << 16  # points of a reduction that is worth sharing between cores
 _TASKS_PER_CORE = 8
-
-
-def promises(algorithm: Algorithm, schedule: d.Schedule) -> d.Schedule:
-    """What a schedule says of sizes, layouts and tracing, which any other schedule keeps."""
-    own = {it.array for it in algorithm.functions} | {it.array for it in algorithm.images}
-    kept = (it for it in schedule.directives if isinstance(it, _PROMISES))
-    return d.Schedule(tuple(it for it in kept if isinstance(it, d.LimitParam) or it.func in own))
 
 
 def with_partial_results(graph: Graph, cores: int) -> Graph:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source.schedules import mentioned, operands
-from halide_nb.generator.source.scope import Scope
 from halide_nb.ir.expr import Array, Call, Expr
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import postorder
 from halide_nb.language.nodes import is_op
+from halide_nb.language.source.schedules import mentioned, operands
+from halide_nb.language.source.scope import Scope
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import RFactor, Schedule, Wrap
 

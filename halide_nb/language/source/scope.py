@@ -6,8 +6,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from halide_nb.generator.source import syntax as s
 from halide_nb.ir.expr import Array, Field, NamedVar, Shape, Var
+from halide_nb.language.source import syntax as s
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.naming import Names, plain_name
 from halide_nb.program.plan import OUTERMOST

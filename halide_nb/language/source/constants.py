@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from halide_nb.generator.source import syntax as s
 from halide_nb.ir.expr import Const, const
 from halide_nb.ir.types import F32, F64, I32, Type
+from halide_nb.language.source import syntax as s
 
 _LONGEST_EXACT_FLOAT = 15  # characters; a longer float32 is written to its own precision
 

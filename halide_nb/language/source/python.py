@@ -7,12 +7,12 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from halide_nb.generator.source import constants, layout
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.dialect import Dialect
-from halide_nb.generator.source.layout import INDENT, WIDTH, Box
 from halide_nb.ir.expr import Const, Text
 from halide_nb.ir.types import F32
+from halide_nb.language.source import constants, layout
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.dialect import Dialect
+from halide_nb.language.source.layout import INDENT, WIDTH, Box
 
 
 class Python(Dialect):

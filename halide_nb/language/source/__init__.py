@@ -4,6 +4,6 @@
 Only `python` and `cpp`, the dialects, know how a host language spells it.
 """
 
-from halide_nb.generator.source.schedules import schedule_text
+from halide_nb.language.source.schedules import schedule_text
 
 __all__ = ["schedule_text"]

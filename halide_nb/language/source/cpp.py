@@ -7,12 +7,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar
 
-from halide_nb.generator.source import constants, layout
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.dialect import Dialect
-from halide_nb.generator.source.layout import INDENT, WIDTH, Box
 from halide_nb.ir.expr import Const, Text, const
 from halide_nb.ir.types import F32, F64, I32, I64, Type
+from halide_nb.language.source import constants, layout
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.dialect import Dialect
+from halide_nb.language.source.layout import INDENT, WIDTH, Box
 
 _METHODS = {"in_": "in", "async_": "async"}
 _SCOPES = {"TargetArch": "Target", "TargetOS": "Target", "TargetFeature": "Target"}

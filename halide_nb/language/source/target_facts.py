@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Enum
 
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.constants import short_type_name
-from halide_nb.generator.source.scope import Scope
 from halide_nb.ir.expr import Expr, const
 from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.ir.types import Type
 from halide_nb.language.late_values import KnownSize, Question, map_exprs
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.constants import short_type_name
+from halide_nb.language.source.scope import Scope
 from halide_nb.program.schedule import Schedule
 from halide_nb.target.vector_size import Arithmetic, Formula, Lanes, leaves
 

@@ -11,18 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.algorithms import (
+from halide_nb.ir.expr import Array, Expr, Param, Var
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import Type
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.algorithms import (
     AlgorithmWriter,
     Defined,
     other_roots,
     with_domains_used,
 )
-from halide_nb.generator.source.boundaries import Boundary, recognise_boundaries
-from halide_nb.generator.source.expressions import ExpressionWriter
-from halide_nb.generator.source.portability import check_algorithm, check_schedule
-from halide_nb.generator.source.reductions import Reduction, recognise_reductions
-from halide_nb.generator.source.schedules import (
+from halide_nb.language.source.boundaries import Boundary, recognise_boundaries
+from halide_nb.language.source.expressions import ExpressionWriter
+from halide_nb.language.source.portability import check_algorithm, check_schedule
+from halide_nb.language.source.reductions import Reduction, recognise_reductions
+from halide_nb.language.source.schedules import (
     ScheduleWriter,
     loop_class,
     loop_vars,
@@ -30,10 +33,7 @@ from halide_nb.generator.source.schedules import (
     operands,
     relevant,
 )
-from halide_nb.generator.source.scope import Scope, is_implicit
-from halide_nb.ir.expr import Array, Expr, Param, Var
-from halide_nb.ir.traversal import postorder
-from halide_nb.ir.types import Type
+from halide_nb.language.source.scope import Scope, is_implicit
 from halide_nb.program.algorithm import Algorithm, Data
 from halide_nb.program.schedule import LimitParam, Schedule, Wrap
 

@@ -7,9 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import constants, messages, target_facts
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.scope import Scope
 from halide_nb.ir.expr import (
     READS_MEMORY,
     TRUE,
@@ -27,6 +24,9 @@ from halide_nb.ir.traversal import postorder
 from halide_nb.ir.types import BF16, I32, Type
 from halide_nb.language.late_values import KnownSize, Question
 from halide_nb.language.nodes import is_op
+from halide_nb.language.source import constants, messages, target_facts
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.scope import Scope
 
 OPERATORS = {
     Op.ADD: "+",

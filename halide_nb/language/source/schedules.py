@@ -6,13 +6,13 @@ import builtins
 from collections.abc import Iterator
 from dataclasses import fields
 
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.directives import Argument, DirectiveWriter
-from halide_nb.generator.source.expressions import ExpressionWriter
-from halide_nb.generator.source.python import PYTHON
-from halide_nb.generator.source.scope import Scope, is_implicit
-from halide_nb.generator.source.target_facts import with_plain_sizes
 from halide_nb.ir.expr import Array, Expr, Field, NamedVar, Param, ReductionVar, Var
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.directives import Argument, DirectiveWriter
+from halide_nb.language.source.expressions import ExpressionWriter
+from halide_nb.language.source.python import PYTHON
+from halide_nb.language.source.scope import Scope, is_implicit
+from halide_nb.language.source.target_facts import with_plain_sizes
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.naming import plain_name

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import messages
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.boundaries import Boundary
-from halide_nb.generator.source.directives import DirectiveWriter
-from halide_nb.generator.source.expressions import OPERATORS, ExpressionWriter
-from halide_nb.generator.source.reductions import Reduction
 from halide_nb.ir.expr import TRUE, Apply, Array, Expr, Param, apply, call, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.types import BOOL
+from halide_nb.language.source import messages
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.boundaries import Boundary
+from halide_nb.language.source.directives import DirectiveWriter
+from halide_nb.language.source.expressions import OPERATORS, ExpressionWriter
+from halide_nb.language.source.reductions import Reduction
 from halide_nb.program.algorithm import Algorithm, Definition, Function, Requirement
 
 _IN_PLACE = (Op.ADD, Op.SUB, Op.MUL, Op.DIV)

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum, auto
 from typing import ClassVar
 
-from halide_nb.generator.source import layout
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.layout import Box
+from halide_nb.language.source import layout
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.layout import Box
 
 
 class _Rank(IntEnum):

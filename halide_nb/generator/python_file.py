@@ -10,13 +10,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from halide_nb.generator.base import TAKEN_NAMES
-from halide_nb.generator.source import constants
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.generators import GeneratorSource, Port, Rules, Table
-from halide_nb.generator.source.layout import INDENT, WIDTH
-from halide_nb.generator.source.python import PYTHON
 from halide_nb.ir.expr import const
 from halide_nb.ir.types import TypeCode, make_type
+from halide_nb.language.source import constants
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.generators import GeneratorSource, Port, Rules, Table
+from halide_nb.language.source.layout import INDENT, WIDTH
+from halide_nb.language.source.python import PYTHON
 
 # What the file itself uses, besides `hl`.
 _RESERVED = TAKEN_NAMES | {"base64", "float", "hasattr", "np", "self", "zlib"}

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from enum import Enum
 
 from halide_nb.errors import InternalError
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.expressions import ExpressionWriter
 from halide_nb.ir.expr import ONE, ZERO, Array, Expr, Var
 from halide_nb.ir.kinds import LoopKind, Partition
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.expressions import ExpressionWriter
 from halide_nb.program import schedule as d
 from halide_nb.program.schedule import LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
 from halide_nb.target import DeviceAPI

@@ -13,19 +13,19 @@ from dataclasses import replace
 import numpy as np
 
 from halide_nb.errors import HalideError
-from halide_nb.generator.source import cpp_names, layout
-from halide_nb.generator.source import syntax as s
-from halide_nb.generator.source.cpp import Cpp, labelled, number, type_name
-from halide_nb.generator.source.generators import (
+from halide_nb.ir.expr import Const, const
+from halide_nb.ir.types import BF16, F16, U16
+from halide_nb.language.source import cpp_names, layout
+from halide_nb.language.source import syntax as s
+from halide_nb.language.source.cpp import Cpp, labelled, number, type_name
+from halide_nb.language.source.generators import (
     GeneratorSource,
     Port,
     Rules,
     ScheduleSource,
     Table,
 )
-from halide_nb.generator.source.layout import INDENT, WIDTH, Box
-from halide_nb.ir.expr import Const, const
-from halide_nb.ir.types import BF16, F16, U16
+from halide_nb.language.source.layout import INDENT, WIDTH, Box
 from halide_nb.language.types import ELEMENT_TYPES
 
 # Without the suffix, the class of pipeline.cpp would clash with Halide's Pipeline.
