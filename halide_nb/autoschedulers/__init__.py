@@ -11,6 +11,7 @@ from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops,
 from halide_nb.autoschedulers.space.options import LoopOptions
 from halide_nb.autoschedulers.space.planner import Planner
 from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_wrappers
+from halide_nb.autoschedulers.space.search import beam_search, refined
 from halide_nb.autoschedulers.space.writing import schedule_of
 from halide_nb.program.autoscheduling import Autoscheduler, Progress, Request, Result, promises
 
@@ -35,9 +36,11 @@ __all__ = [
     "Site",
     "Stage",
     "Weights",
+    "beam_search",
     "loop_extents",
     "loops_of",
     "promises",
+    "refined",
     "schedule_of",
     "with_partial_results",
     "with_wrappers",

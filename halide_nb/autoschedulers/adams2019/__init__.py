@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from halide_nb import autoschedulers as auto
-from halide_nb.autoschedulers.adams2019.search import beam_search, refined
 
 _EFFORT_PER_STATE = 1500  # of the beam, and as much again for what follows it
 
@@ -37,8 +36,8 @@ def run(request: auto.Request, parameters: Parameters) -> auto.Result:
     def report(seconds: float | None) -> None:
         request.report(auto.Progress(min(planner.effort / (2 * budget), 1), seconds))
 
-    best = refined(
-        planner, beam_search(planner, parameters.beam_size, budget, report), 2 * budget, report
+    best = auto.refined(
+        planner, auto.beam_search(planner, parameters.beam_size, budget, report), 2 * budget, report
     )
     return auto.Result(auto.schedule_of(best), _featurization(planner, best))
 

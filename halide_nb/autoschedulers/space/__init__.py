@@ -4,5 +4,7 @@ choices      what is decided about one Func
 rewrites     the wrappers and rfactors that add Funcs to decide about
 arrangement  choices so far, with the loops and regions that they lead to
 options      the choices worth trying
+planner      those that a cost model favours
+search       the beam search over them
 writing      choices as directives
 """

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from halide_nb.autoschedulers.analysis.graph import Graph, Node, Stage
 from halide_nb.autoschedulers.analysis.tiles import Extents, Tiles, loop_extents
 from halide_nb.autoschedulers.analysis.work import Work
-from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops, Site
+from halide_nb.autoschedulers.space.choices import TASK, THREAD, Choice, Choices, Loops, Site
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """A loop of more than one iteration. Equal ones are the same object."""
+    """A loop that repeats, or one over GPU blocks or threads. Equal ones are the same object."""
 
     site: Site
     parent: Level | None
@@ -146,7 +146,7 @@ class Arrangement:
         wanted = self.nests.get(site.stage)
         if wanted is None:
             return sites[0] if sites else None
-        order = (*wanted.loops.order, TASK)
+        order = (*wanted.loops.order, THREAD, TASK)
         outwards = order[order.index(site.loop) :]
         chain = [it for it in reversed(wanted.levels) if it.site.loop in outwards]
         chain += wanted.placement.level.chain() if wanted.placement.level else []
@@ -157,6 +157,8 @@ class Arrangement:
         placement = self.placement(node, level, choice.slides)
         loops = tuple(it._replace(tasks=()) if level else it for it in choice.loops)
         site = level.site if level else None
+        if site and site.loop != TASK:
+            loops = tuple(it._replace(threads=()) for it in loops)
         self.choices = self.choices | {
             node: Choice(loops, site, placement.slides, choice.innermost)
         }
@@ -186,13 +188,14 @@ def _levels(
         share = math.prod(max(tile[at] / size, 1) for at, size in sizes.items())
         for at, size in sizes.items():
             tile[at] = min(tile[at], size)
-        if trips > 1:
+        if trips > 1 or (loops.threads and sizes and loop in (TASK, THREAD)):
             outer = found[-1] if found else parent
             count = (outer.count if outer else 1) * (share if loop == TASK else trips)
             tasks = trips if loop == TASK else outer.tasks if outer else 1
             found.append(Level(Site(stage, loop), outer, tuple(tile), trips, count, tasks))
 
     cut(TASK, dict(loops.tasks))
+    cut(THREAD, dict(loops.threads))
     factors = dict((*loops.vectors, *loops.unrolled))
     for loop in reversed(loops.order):
         cut(loop, {loop: factors.get(loop, 1)})

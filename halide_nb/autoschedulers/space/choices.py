@@ -1,8 +1,9 @@
 """What is decided about one Func. A stage's loops go by their numbers.
 
-parallel tile:                      Loops.tasks, for a Func at the root
-    for ...: for ...:               Loops.order, where producers may be computed
-        unrolled: vectorized:       Loops.unrolled, Loops.vectors
+parallel tile:                      Loops.tasks, for a Func at the root; on a GPU, the blocks
+    gpu_thread ...:                 Loops.threads, at the root or directly in a block
+        for ...: for ...:           Loops.order, where producers may be computed
+            unrolled: vectorized:   Loops.unrolled, Loops.vectors
 """
 
 from __future__ import annotations
@@ -15,6 +16,8 @@ from halide_nb.autoschedulers.analysis.work import Factors
 
 TASK = -1
 """The number of the parallel loop over tiles."""
+THREAD = -2
+"""The number of the loop over the threads of a GPU block."""
 
 
 class Loops(NamedTuple):
@@ -27,6 +30,8 @@ class Loops(NamedTuple):
     """The size of a task along some loops. It runs all of the others."""
     shifts: bool = False
     """A last tile moves inwards, so a smaller region is refused. Otherwise it is guarded."""
+    threads: Factors = ()
+    """The size of a GPU thread's tile along the loops that are the axes of its block."""
 
     @staticmethod
     def plain(stage: Stage) -> Loops:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import Protocol, cast
 
 from halide_nb.autoschedulers.analysis.graph import Graph, Node
 from halide_nb.autoschedulers.analysis.work import Work
 from halide_nb.autoschedulers.model.network import Model, Weights
 from halide_nb.autoschedulers.model.processor import Processor
 from halide_nb.autoschedulers.space.arrangement import Arrangement, Nest, Placement
-from halide_nb.autoschedulers.space.choices import Choice, Choices, Loops
+from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops
 from halide_nb.autoschedulers.space.options import LoopOptions
 
 _HOPELESS = 6.0  # times the cheapest placement of a Func, before its loops are tuned
@@ -18,13 +20,41 @@ _TILES_KEPT = 3
 _STEPS_PER_QUESTION = 8
 
 
-class Planner:
-    def __init__(self, graph: Graph, processor: Processor, weights: Weights) -> None:
-        self.start = Arrangement(graph)
-        self.model = Model(self.start.tiles, processor, weights)
-        self._options = cache(lambda work, placement: LoopOptions(work, placement, processor))
+class CostModel(Protocol):
+    questions: int
+
+    def seconds(self, arrangement: Arrangement) -> float: ...
+
+
+class Options(Protocol):
+    """The loops worth trying for one stage in one place."""
+
+    def starts(self) -> list[Loops]: ...
+    def variations(self, loops: Loops) -> list[Loops]: ...
+    def register_tiles(self, loops: Loops) -> list[Loops]: ...
+
+
+class BasePlanner(ABC):
+    """What is the same for every kind of machine."""
+
+    def __init__(
+        self, start: Arrangement, model: CostModel, options: Callable[[Work, Placement], Options]
+    ) -> None:
+        self.start, self.model, self._options = start, model, cache(options)
         self._tuned: dict[object, Loops] = {}
         self._steps = 0
+
+    @abstractmethod
+    def nest_seconds(self, state: Arrangement, nest: Nest) -> float:
+        """The time that depends on a nest, with it in the place of its stage's."""
+
+    @abstractmethod
+    def _placements(self, state: Arrangement, node: Node) -> Iterator[Choice]:
+        """Where the next Func may be stored, innermost first, with some loops for each place."""
+
+    def _surroundings(self, state: Arrangement, nest: Nest) -> object:
+        """What a stage's best loops depend on, besides its work and its region."""
+        return nest.placement.level is None, nest.storages[0] and nest.storages[0].innermost
 
     @property
     def effort(self) -> int:
@@ -35,9 +65,8 @@ class Planner:
         self._steps += 1 + len(arrangement.nests) // 16
         return self.model.seconds(arrangement)
 
-    def options(self, nest: Nest) -> LoopOptions:
-        options: LoopOptions = self._options(nest.work, nest.placement)
-        return options
+    def options(self, nest: Nest) -> Options:
+        return self._options(nest.work, nest.placement)
 
     def successors(self, state: Arrangement, *, is_greedy: bool = False) -> list[Arrangement]:
         """With the next Func in each place that has a chance, and its loops tuned for that."""
@@ -59,23 +88,8 @@ class Planner:
             tuned += (it for each in cheapest for it in self._for_reductions(each, state))
         return [inlined, *tuned] if inlined else tuned
 
-    def _placements(self, state: Arrangement, node: Node) -> Iterator[Choice]:
-        layouts = [0]
-        for nest in () if node.is_external else state.readers(node):
-            for loop, _ in nest.loops.vectors[-1:]:
-                point = nest.work.envelopes[node][0]
-                layouts += [at for at, it in enumerate(point) if it.steps[loop] == 1][:1]
-        for level in (*state.sites(node), None):
-            for placement in dict.fromkeys(
-                state.placement(node, level, it) for it in (False, True)
-            ):
-                for innermost in dict.fromkeys(layouts):
-                    works = map(state.work_of, node.stages)
-                    loops = tuple(self._options(work, placement).starts()[0] for work in works)
-                    yield Choice(loops, level.site if level else None, placement.slides, innermost)
-
     def _own_seconds(self, state: Arrangement, node: Node) -> float:
-        return sum(self.model.nest_seconds(state.nests[stage]) for stage in node.stages)
+        return sum(self.nest_seconds(state, state.nests[stage]) for stage in node.stages)
 
     def _tuning(
         self, after: Arrangement, before: Arrangement, works: Iterable[Work] = ()
@@ -92,17 +106,12 @@ class Planner:
     def _best_loops(self, state: Arrangement, nest: Nest, work: Work) -> Loops:
         """By descent. The answer serves wherever a region of that size is computed."""
         placement: Placement = nest.placement
-        key = (
-            work,
-            placement.region,
-            placement.level is None,
-            nest.storages[0] and nest.storages[0].innermost,
-        )
+        key = work, placement.region, self._surroundings(state, nest)
         if key not in self._tuned:
             options = self._options(work, placement)
 
             def seconds(loops: Loops) -> float:
-                return self.model.nest_seconds(state.nest(work.stage, loops, placement, work))
+                return self.nest_seconds(state, state.nest(work.stage, loops, placement, work))
 
             best, last = min(options.starts(), key=seconds), None
             while best != last:
@@ -177,13 +186,50 @@ class Planner:
             after = None if node in afresh else state.deciding(choice)
             if after and choice and node.stages:
                 old, new = (it.nests[node.stages[0]].placement for it in (like, after))
-                if (old.region, old.level is None) != (new.region, new.level is None):
+                if (old.region, _depth(old)) != (new.region, _depth(new)):
                     after = self._tuning(after, state)
             state = after or self.greedy(state)
         return state
 
     def arranged(self, choices: Choices) -> Arrangement | None:
         return self.start.following(choices)
+
+
+class Planner(BasePlanner):
+    """For CPUs."""
+
+    model: Model
+
+    def __init__(self, graph: Graph, processor: Processor, weights: Weights) -> None:
+        start = Arrangement(graph)
+        model = Model(start.tiles, processor, weights)
+        super().__init__(start, model, lambda work, at: LoopOptions(work, at, processor))
+
+    def options(self, nest: Nest) -> LoopOptions:
+        return cast("LoopOptions", self._options(nest.work, nest.placement))
+
+    def nest_seconds(self, state: Arrangement, nest: Nest) -> float:
+        return self.model.nest_seconds(nest)
+
+    def _placements(self, state: Arrangement, node: Node) -> Iterator[Choice]:
+        layouts = [0]
+        for nest in () if node.is_external else state.readers(node):
+            for loop, _ in nest.loops.vectors[-1:]:
+                point = nest.work.envelopes[node][0]
+                layouts += [at for at, it in enumerate(point) if it.steps[loop] == 1][:1]
+        for level in (*state.sites(node), None):
+            for placement in dict.fromkeys(
+                state.placement(node, level, it) for it in (False, True)
+            ):
+                for innermost in dict.fromkeys(layouts):
+                    works = map(state.work_of, node.stages)
+                    loops = tuple(self._options(work, placement).starts()[0] for work in works)
+                    yield Choice(loops, level.site if level else None, placement.slides, innermost)
+
+
+def _depth(placement: Placement) -> int:
+    """0 at the root, 1 directly in a task or a GPU block, and 2 further in."""
+    return 0 if placement.level is None else 1 if placement.level.site.loop == TASK else 2
 
 
 def _producers(node: Node, reach: int) -> set[Node]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -17,10 +17,13 @@ from halide_nb.program import schedule as d
 from halide_nb.program.naming import Names
 
 
-def schedule_of(arrangement: Arrangement) -> d.Schedule:
-    """Of an arrangement in which every Func is decided."""
+def schedule_of(
+    arrangement: Arrangement, writer: Callable[[Nest, LoopNames], StageWriter] | None = None
+) -> d.Schedule:
+    """Of an arrangement in which every Func is decided. `writer` may replace the CPU's."""
+    writer = writer or StageWriter
     graph, names = arrangement.graph, LoopNames(arrangement.graph)
-    writers = {stage: StageWriter(nest, names) for stage, nest in arrangement.nests.items()}
+    writers = {stage: writer(nest, names) for stage, nest in arrangement.nests.items()}
 
     def site(level: Level | None) -> d.Level:
         if level is None:
@@ -72,7 +75,8 @@ class LoopNames:
         return self._loop(f"{'d' * stem.isdigit()}{stem}{ending}", isinstance(var, ReductionVar))
 
     def fused(self, like: Var) -> Var:
-        return self._loop("tile", isinstance(like, ReductionVar))
+        is_reduction = isinstance(like, ReductionVar)
+        return self._loop("rtile" if is_reduction else "tile", is_reduction)
 
     def _fresh(self, wanted: str, is_reduction: bool) -> Var:
         name = self._names.fresh(wanted)
@@ -99,7 +103,7 @@ class StageWriter:
         kinds = {loop: LoopKind.Vectorized for loop, _ in loops.vectors}
         kinds |= {loop: LoopKind.Unrolled for loop, _ in loops.unrolled}
         factors = dict((*loops.vectors, *loops.unrolled))
-        if any(loop in stage.ordered for loop, _ in loops.vectors):
+        if any(loop in stage.ordered for loop, _ in (*loops.vectors, *loops.tasks)):
             self._add(d.Atomic)
         outer = self._cut_tasks(factors) if TASK in self._running else {}
         whole = {
@@ -176,12 +180,15 @@ class StageWriter:
                 self._add(d.Reorder, tuple(wanted[:count]))
 
     def _run_in_parallel(self, loops: list[Var]) -> None:
+        task = self.serial[TASK] = self._fused(loops)
+        self._add(d.SetLoopKind, task, LoopKind.Parallel)
+
+    def _fused(self, loops: list[Var]) -> Var:
         task = loops[0]
         for loop in loops[1:]:
             is_reduction = isinstance(task, ReductionVar)
             self._add(d.Fuse, task, loop, task := self._names.fused(task if is_reduction else loop))
-        self.serial[TASK] = task
-        self._add(d.SetLoopKind, task, LoopKind.Parallel)
+        return task
 
     def _add(self, kind: type[d.StageDirective], *arguments: Any) -> None:
         self.directives.append(

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from halide_nb.autoschedulers import Arrangement, Node, Planner
+from halide_nb.autoschedulers.analysis.graph import Node
+from halide_nb.autoschedulers.space.arrangement import Arrangement
+from halide_nb.autoschedulers.space.planner import BasePlanner
 
 Report = Callable[[float | None], None]
 """Takes the seconds of the best whole schedule so far."""
@@ -15,7 +17,7 @@ _LEAST_GAIN = 0.002
 _REACHES = (0, 1, 3)
 
 
-def beam_search(planner: Planner, width: int, budget: int, report: Report) -> Arrangement:
+def beam_search(planner: BasePlanner, width: int, budget: int, report: Report) -> Arrangement:
     """The beam narrows if the planner's effort would pass `budget`."""
     beam, count = [planner.start], len(planner.start.graph.funcs)
     for step in range(count):
@@ -30,7 +32,7 @@ def beam_search(planner: Planner, width: int, budget: int, report: Report) -> Ar
     return min(beam, key=planner.seconds)
 
 
-def _varied(states: list[Arrangement], planner: Planner) -> list[Arrangement]:
+def _varied(states: list[Arrangement], planner: BasePlanner) -> list[Arrangement]:
     """Schedules that differ only in their loops would fill the beam, so each one more pays."""
     seen, prices = Counter[object](), []
     for state in states:
@@ -40,7 +42,7 @@ def _varied(states: list[Arrangement], planner: Planner) -> list[Arrangement]:
     return [states[at] for at in sorted(range(len(states)), key=prices.__getitem__)]
 
 
-def refined(planner: Planner, best: Arrangement, budget: int, report: Report) -> Arrangement:
+def refined(planner: BasePlanner, best: Arrangement, budget: int, report: Report) -> Arrangement:
     """The beam sizes a Func's tiles before it knows what will be computed in them. Mend that."""
     for reach in _REACHES:
         is_improving = True
@@ -58,12 +60,12 @@ def refined(planner: Planner, best: Arrangement, budget: int, report: Report) ->
     return best
 
 
-def _at_stake(planner: Planner, state: Arrangement, node: Node) -> float:
+def _at_stake(planner: BasePlanner, state: Arrangement, node: Node) -> float:
     """The time of the stages that are the Func's, hold it, or run inside its loops."""
     total = 0.0
     for stage, nest in state.nests.items():
         level = nest.placement.level
         hosts = [it.site.stage.node for it in level.chain()] if level else []
         if node is stage.node or node in nest.work.inlined or node in hosts:
-            total += planner.model.nest_seconds(nest)
+            total += planner.nest_seconds(state, nest)
     return total
