@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from halide_nb.aot.backtraces import DebugModule, Frames, StmtLines
+from halide_nb.aot.backtraces import DebugModule, Frames, StmtLines, names_in
 from halide_nb.aot.interface import ARGV, METADATA, PLAIN, Interface
 from halide_nb.aot.joining import exported_symbols, join
 from halide_nb.aot.libraries import cached_assembly, definitions, exports, runtime, support
@@ -29,6 +29,7 @@ from halide_nb.codegen.functions import ENTRY, NEST, emit_entry, emit_nest, nest
 from halide_nb.codegen.machine import Effort, assemble, optimised
 from halide_nb.codegen.module import Module
 from halide_nb.errors import HalideError
+from halide_nb.ir.expr import Var
 from halide_nb.ir.stmt import CallNest, Stmt, walk
 from halide_nb.lowering.entry import PIPELINE_IDENTITY
 from halide_nb.runtime.units import Unit
@@ -174,10 +175,11 @@ class Code:
     def _unit_modules(self) -> list[str]:
         """All the nests, and then each entry point."""
         frames: dict[int, Frames] = {}
+        names: dict[Var, str] = {}
 
         def new_module() -> Module:
             target, path = self._target, self._stmt_file
-            return DebugModule(target, path, frames) if path else Module(target)
+            return DebugModule(target, path, frames, names) if path else Module(target)
 
         nests, entries, lines_before = new_module(), [], 0
         for placed in self._placed:
@@ -188,8 +190,10 @@ class Code:
                 frames |= places.frames
                 lines, lines_before = places.of, lines_before + len(compiled.stmt.lines)
             for name, unit in placed.nests.items():
+                names |= names_in(unit)
                 emit_nest(nests, name, unit.lowered, lines(unit))
             unit = compiled.units[0]
+            names |= names_in(unit)
             emit_entry(entry, placed.entry, unit.lowered, lines(unit), placed.calls.__getitem__)
             entries.append(str(entry).replace(f'@"{PIPELINE_IDENTITY}"', f"@{placed.identity}"))
         return [str(nests), *entries]

@@ -36,11 +36,12 @@ class Scope:
     writes: frozenset[Buffer] | None = None  # None if it may write anything, or fail midway
     lines: list[str] = field(default_factory=list)
     entries: list[tuple[dict[Hashable, Value], Hashable]] = field(default_factory=list)
+    location: str | None = None  # if set, that of whatever is hoisted into it
 
 
 class Builder:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, relocates_hoisted: bool = False) -> None:
+        self.name, self._relocates_hoisted = name, relocates_hoisted
         self.location = ""  # the debug location to attach
         self.scopes = [Scope(ScopeKind.BRANCH)]
         self.allocas: list[str] = []
@@ -100,7 +101,7 @@ class Builder:
         self._count += 1
         name, scope = f"%v{self._count}", self.scopes[depth]
         self._written[key] = value = Value(name, depth)
-        scope.lines.append(f"  {name} = {instruction}{self.location}")
+        scope.lines.append(f"  {name} = {instruction}{scope.location or self.location}")
         scope.entries.append((self._written, key))
         return value
 
@@ -134,6 +135,8 @@ class Builder:
         self, kind: ScopeKind, writes: frozenset[Buffer] | None = None
     ) -> Iterator[list[str]]:
         """Gives the scope's lines, for the caller to `include` after whatever was hoisted."""
+        outer = self.scopes[-1]
+        outer.location = self.location if self._relocates_hoisted else None
         self.scopes.append(scope := Scope(kind, writes))
         location, homes, depth = self.location, self._homes, self.depth
         leaves = [
@@ -144,7 +147,7 @@ class Builder:
             home if left else depth for home, left in zip(homes, leaves, strict=True)
         ] + [depth]
         yield scope.lines
-        self.location, self._homes = location, homes
+        self.location, self._homes, outer.location = location, homes, None
         for table, key in self.scopes.pop().entries:
             table.pop(key, None)
 

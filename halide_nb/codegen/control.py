@@ -30,11 +30,12 @@ def _written(bodies: Sequence[st.Body]) -> frozenset[Buffer] | None:
 class ControlFlow:
     """The body of one function. Each statement's debug line is from `lines`."""
 
-    def __init__(self, values: Values, lines: Mapping[st.Stmt, int]) -> None:
+    def __init__(self, values: Values, lines: Mapping[st.Stmt, int], opening: int = 0) -> None:
         self.values, self.module, self.builder = values, values.module, values.builder
         self._lines, self._counter = lines, type_name(values.coordinate)
-        self._subprogram = self.module.subprogram(self.builder.name)
-        self._nowhere = self.builder.location = self.module.location(self._subprogram, 0)
+        self._subprogram = self.module.subprogram(self.builder.name, opening)
+        self.builder.location = self.module.location(self._subprogram, opening)
+        self._nowhere = self.module.location(self._subprogram, 0)
 
     def body(self, body: st.Body) -> None:
         for stmt in body:

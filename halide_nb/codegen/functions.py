@@ -34,7 +34,7 @@ def emit_nest(
     module: Module, symbol: str, nest: st.Procedure, lines: Mapping[st.Stmt, int]
 ) -> None:
     """`i32 symbol(ptr context, parameters...)`. Each statement's debug line is from `lines`."""
-    function = _Function(module, symbol, lines, Fusion(nest.body))
+    function = _Function(module, symbol, nest.body, lines, Fusion(nest.body))
     names = [Value(f"%p{index}") for index in range(len(nest.parameters))]
     for var, name in zip(nest.parameters, names, strict=True):
         function.values.define(var, name)
@@ -52,7 +52,7 @@ def emit_entry(
     nest_symbols: Callable[[int], str] = nest_symbol,
 ) -> None:
     """`i32 symbol(ptr context, ptr argv)`, where each of argv points to a scalar or a buffer."""
-    function = _Function(module, symbol, lines, Fusion(entry.body), nest_symbols)
+    function = _Function(module, symbol, entry.body, lines, Fusion(entry.body), nest_symbols)
     values, here = function.values, function.builder.here
     for index, var in enumerate(entry.parameters):
         value = here(f"load ptr, ptr {here(f'getelementptr ptr, ptr %argv, i64 {index}')}")
@@ -72,13 +72,15 @@ class _Function(ControlFlow):
         self,
         module: Module,
         name: str,
+        body: st.Body,
         lines: Mapping[st.Stmt, int],
         fusion: Fusion,
         nest_symbols: Callable[[int], str] = nest_symbol,
     ) -> None:
         self._fusion = fusion
-        self._nest_symbols, builder = nest_symbols, Builder(name)
-        super().__init__(Values(module, builder, self._fail_unless, fusion), lines)
+        self._nest_symbols, builder = nest_symbols, Builder(name, module.is_for_stepping)
+        opening = lines[body[0]] if body and module.is_for_stepping else 0
+        super().__init__(Values(module, builder, self._fail_unless, fusion), lines, opening)
         self._allocations = allocation.Allocations(self.values)
         self._device = DeviceCalls(self.values, self._call)
         self._status = builder.alloca("i32")
@@ -107,8 +109,9 @@ class _Function(ControlFlow):
             f"({', '.join(['ptr %context', *parameters])}) "
             f"{'optnone noinline ' * is_brief}{self.module.attributes(self._subprogram)} {{"
         )
+        declarations = self.module.declarations(builder, self._subprogram)
         self.module.functions.append(
-            "\n".join([heading, *builder.allocas, *builder.scopes[0].lines, "}"])
+            "\n".join([heading, *builder.allocas, *declarations, *builder.scopes[0].lines, "}"])
         )
 
     def _fail_unless(self, condition: Value, status: object, call: str | None) -> None:
@@ -203,7 +206,7 @@ class _Function(ControlFlow):
     ) -> str:
         unit = self.builder.name.partition(".")[0]
         name = f"{unit}.task{next(self.module.task_numbers)}"
-        task = _Function(self.module, name, self._lines, self._fusion, self._nest_symbols)
+        task = _Function(self.module, name, body, self._lines, self._fusion, self._nest_symbols)
         here = task.builder.here
         for position, var in enumerate(captured):
             place = here(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")

@@ -1,13 +1,19 @@
 """The parts of an LLVM module that its functions share: declarations, strings and debug lines."""
 
 import itertools
+from collections.abc import Iterable
 
+from halide_nb.codegen.builder import Builder, Value
 from halide_nb.codegen.machine import module_header
+from halide_nb.ir.expr import Var
 from halide_nb.target import Target
 
 
 class Module:
     """Its functions have no debug information."""
+
+    is_for_stepping = False
+    """Whether lines should follow the order of execution, rather than say what code is for."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -45,7 +51,7 @@ class Module:
         self._metadata.append(node)
         return f"!{len(self._metadata) - 1}"
 
-    def subprogram(self, name: str) -> str:
+    def subprogram(self, name: str, line: int = 0) -> str:
         """What stands for a function in `attributes` and `location`."""
         return ""
 
@@ -56,6 +62,13 @@ class Module:
     def location(self, subprogram: str, line: int) -> str:
         """What follows an instruction."""
         return ""
+
+    def watch(self, builder: Builder, var: Var, value: Value) -> None:
+        """Note that a variable has got a value, for a debugger to show."""
+
+    def declarations(self, builder: Builder, subprogram: str) -> Iterable[str]:
+        """The lines that tell a debugger where a finished function keeps what was watched."""
+        return ()
 
     def _header(self) -> str:
         return module_header(self.target)

@@ -77,6 +77,7 @@ class Values:
         if var in self._variables:  # an earlier copy of an unrolled body defined it too
             self._lasting.clear()
         self.builder.remember(self._variables, var, Value(value.name, self.builder.depth))
+        self.module.watch(self.builder, var, value)
 
     def assume(self, node: Expr, value: Value) -> None:
         """Give a load its value, for the rest of this statement."""

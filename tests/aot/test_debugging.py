@@ -57,3 +57,22 @@ def test_gdb_names_the_funcs_and_steps_through_the_stmt(feature, tmp_path):
     assert lines["produce_middle"] == "produce inner {"
     assert lines["produce_out"].startswith("parallel out.y")
     assert [name for name, _ in frames[-2:]] == ["traced", "main"]
+
+
+def test_gdb_prints_the_stmts_variables_in_every_frame(tmp_path):
+    x, y = hl.vars("x y")
+    inner, out = map(hl.Func, ("inner", "out"))
+    inner[x, y] = hl.print_when((x == 2) & (y == 1), hl.f32(x) - y - 0.5, "reached")
+    out[x, y] = hl.i32(inner[x, y] * 2)
+    inner.compute_at(out, y)
+    out.parallel(y)
+    program = build_program(tmp_path, PROGRAM, library(tmp_path, out, [], "traced", "host-debug"))
+    values = ["'inner.x'", "'out.y'", "'out.extent.0'", "*inner@2", "*out@4"]
+    commands = ["break run_traced", "run", "break reached", "continue"]
+    commands += ["frame function produce_inner"]
+    commands += [*(f"print {value}" for value in values), "kill"]
+    arguments = [word for command in commands for word in ("-ex", command)]
+    session = run("gdb", "-nx", "-batch", *arguments, program)
+    assert re.search(r"Breakpoint 1, run_traced \(\) at .*traced.stmt:\d+", session)
+    printed = re.findall(r"^\$\d = (.*)", session, re.M)
+    assert printed == ["2", "1", "4", "{-1.5, -0.5}", "{-1, 1, 3, 5}"]
