@@ -7,8 +7,11 @@ include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 
 # This folder is PREFIX/lib/pythonX.Y/site-packages/halide_nb/aot/cmake, once it is installed.
-get_filename_component(_halide_nb_bin "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin" ABSOLUTE)
-find_program(HalideNb_PYTHON NAMES python3 python HINTS "${_halide_nb_bin}" NO_CMAKE_FIND_ROOT_PATH
+# An editable install is elsewhere, and gets the Python on PATH.
+if(CMAKE_CURRENT_LIST_DIR MATCHES "-packages/halide_nb/aot/cmake$")
+  get_filename_component(_halide_nb_bin "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin" ABSOLUTE)
+endif()
+find_program(HalideNb_PYTHON NAMES python3 python HINTS ${_halide_nb_bin} NO_CMAKE_FIND_ROOT_PATH
              DOC "The Python that runs Generators")
 execute_process(COMMAND "${HalideNb_PYTHON}" -c "import halide_nb; print(halide_nb.get_host_target())"
                 OUTPUT_VARIABLE HalideNb_HOST_TARGET OUTPUT_STRIP_TRAILING_WHITESPACE
