@@ -12,9 +12,10 @@ from halide_nb.codegen.functions import ENTRY, NEST
 from halide_nb.codegen.kernels import KernelCode
 from halide_nb.codegen.listing import Numbered, assembly_lines, link_initial_values, llvm_lines
 from halide_nb.ir import stmt as st
-from halide_nb.ir.expr import Var
+from halide_nb.ir.expr import ExternCall, Var
 from halide_nb.ir.origin import Line, Listing, Origin, StatementId
 from halide_nb.ir.stmt_printer import Naming, print_procedure
+from halide_nb.ir.traversal import postorder
 from halide_nb.lowering.passes import Outline
 from halide_nb.program.drafts.loops import stage_name
 from halide_nb.program.plan import Plan
@@ -170,11 +171,19 @@ def _without_kernel_text(lines: Numbered) -> Iterator[tuple[str, int]]:
             yield '  .asciz "..." # device code', 0
 
 
+def _is_scheduled(check: st.Assert) -> bool:
+    """Whether it is a `specialize_fail`, or an async Func's wait for a semaphore."""
+    calls = (node.name for node in postorder((check.condition,)) if isinstance(node, ExternCall))
+    return check.code is st.ErrorCode.SPECIALIZE_FAIL or "halide_nb_semaphore_acquire" in calls
+
+
 def _essentials(body: st.Body) -> st.Body:
     def keep(stmt: st.Stmt) -> st.Body:
         if isinstance(stmt, st.Nest):
             return stmt.body
-        is_plumbing = isinstance(stmt, st.Assert | st.View | st.Inspect | st.Unpack | st.Return)
+        if isinstance(stmt, st.Assert):
+            return (stmt,) if _is_scheduled(stmt) else ()
+        is_plumbing = isinstance(stmt, st.View | st.Inspect | st.Unpack | st.Return)
         is_answer = isinstance(stmt, st.Pack) and stmt.exists
         is_empty = isinstance(stmt, st.If) and not any(stmt.bodies())
         return () if is_plumbing or is_answer or is_empty else (stmt,)

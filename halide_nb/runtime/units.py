@@ -34,8 +34,12 @@ class _Shared:
     def __init__(
         self, first: Digest, procedure: Procedure, is_entry: bool, options: Options, target: Target
     ) -> None:
-        # An origin would keep its whole pipeline alive, images included.
-        blanks = {id(origin): Origin(source=origin.source) for origin in first.origins}
+        # An origin would keep its whole pipeline alive, images included. The log needs its Func.
+        names_funcs = log_level() > 0
+        blanks = {
+            id(origin): Origin(origin.func if names_funcs else None, source=origin.source)
+            for origin in first.origins
+        }
         body = transform(procedure.body, lambda s: (replace(s, origin=blanks[id(s.origin)]),))
         self.symbols = first.symbols
         self.origins = [stmt.origin for stmt in walk(body)]

@@ -95,6 +95,7 @@ def test_hl_debug_codegen_shows_each_pass_even_of_what_is_cached(monkeypatch, ca
         for step in ("outline", "flatten", "vectorize_loops", "LLVM"):
             assert re.search(rf": {step} took [\d.]+ ms", log)
         assert ("vectorized f.x" in log, "ramp(" in log) == (level == "2",) * 2
+        assert set(re.findall(r"produce (\w*) \{", log)) <= {"f"}
     monkeypatch.setenv("HL_DEBUG_CODEGEN", "yes")
     with pytest.raises(hl.HalideError, match="HL_DEBUG_CODEGEN is 'yes'"):
         compiled(f)
