@@ -40,8 +40,7 @@ _DEVICE_TARGETS = ("host-opencl", "host-cuda")
 class ExplorerWidget(anywidget.AnyWidget):
     """An explorer's own widget follows its history. A cell's stays put until it is used to edit."""
 
-    _esm = BUNDLE.read_text("utf-8")
-    _css = STYLES.read_text("utf-8")
+    _esm, _css = BUNDLE, STYLES  # as paths, so that ANYWIDGET_HMR can reload them
 
     state: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
     first_panes: "traitlets.Dict[str, str]" = traitlets.Dict().tag(sync=True)
