@@ -99,14 +99,21 @@ def difference(before, after):
 
 
 def change_of(name, statements):
-    """The conceptual Stmt's change, or else that of the lowered one, with a sentence to say so."""
+    """The change to the conceptual Stmt, or else to the lowered one, or else to the assembly."""
     output, on_gpu = output_of(statements), any(".gpu" in it for it in statements)
     versions = [compile_after(it, output, on_gpu) for it in (statements[:-1], statements)]
-    for listing, remark in (("conceptual_stmt", ""), ("stmt", "It shows in the lowered Stmt:\n")):
+    for listing, remark in (
+        ("conceptual_stmt", ""),
+        ("stmt", "\nIt shows in the lowered Stmt:\n\n"),
+    ):
         before, after = (body_of(getattr(version, listing)) for version in versions)
         if before != after:
             return f"{remark}```diff\n" + "\n".join(difference(before, after)) + "\n```"
-    raise ValueError(f"The example of {name} changes no Stmt. Give it one that does.")
+    before, after = (set(re.findall(r"^  (\w+)", str(it.assembly), re.M)) for it in versions)
+    if not after - before:
+        raise ValueError(f"The example of {name} changes no code. Give it one that does.")
+    gained = ", ".join(f"`{mnemonic}`" for mnemonic in sorted(after - before))
+    return f"\nThe loops stay as they are, and the assembly gains {gained}."
 
 
 def body_of(listing):

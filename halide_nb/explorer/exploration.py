@@ -60,8 +60,6 @@ def explore(
 ) -> "Explorer":
     """Start tuning a pipeline. The schedule that it has now is compiled and timed as version 0.
 
-        ex = hl.explore(out, inputs={src: photo, "sigma": 1.5}, size=(1536, 2560, 3))
-
     `pipeline` is a Func, a Pipeline, a Generator or the path of a Generator's file. It is not
     changed. `inputs` has arrays, Buffers and numbers, keyed by parameter or by name; a parameter
     that is left out keeps the value that it was set to. `size` is in Halide's order, as for
@@ -74,6 +72,8 @@ def explore(
     options. A Generator's scalar input that is left out takes its estimate.
 
     In a notebook, the result shows as a widget, and `%%schedule ex` cells try other schedules.
+
+    >>> ex = hl.explore(out, inputs={src: photo, "gain": 2.0}, size=(64, 48))
     """
     problem, schedule = binding.bind(
         pipeline, inputs or {}, size, target, generator, generator_params
@@ -124,11 +124,11 @@ class Explorer:
     def schedule(self, text: str) -> Version:
         """Compile, check and time a schedule, and add it to the history.
 
-            ex.schedule("out.split(y, yo, yi, 32).parallel(yo).vectorize(x, 16)")
-
         The text is the whole schedule. Every Func, input and Var is in scope by its name, as are
         `hl` and `target`, and new loops need no declaration. If it does not compile or run, the
         history stays as it was.
+
+        >>> version = ex.schedule("out.split(y, yo, yi, 16).parallel(yo).vectorize(x, 16)")
         """
         return self.attempt(Cell(textwrap.dedent(text)))
 
@@ -196,7 +196,7 @@ class Explorer:
     def diff_targets(self, old: Target | str, new: Target | str, version: VersionKey = -1) -> Diff:
         """How one version's code differs between two targets.
 
-        print(ex.diff_targets("x86-64-linux-avx2", "arm-64-linux").assembly)
+        >>> print(ex.diff_targets("x86-64-linux-avx2", "arm-64-linux").assembly)
         """
         chosen = self.version(version)
         return Diff(chosen.for_target(old), chosen.for_target(new))
@@ -212,10 +212,10 @@ class Explorer:
     def sweep(self, text: str, /, **factors: Iterable[int]) -> Sweep:
         """Time a schedule for every combination of one or two factors' values.
 
-            sweep = ex.sweep("out.split(y, yo, yi, rows).parallel(yo)", rows=[8, 16, 32, 64])
-            ex.schedule(sweep.best.schedule)
-
         In a notebook, the widget shows the progress and a plot.
+
+        >>> sweep = ex.sweep("out.split(y, yo, yi, height).parallel(yo)", height=[8, 16])
+        >>> ex.schedule(sweep.best.schedule)
         """
         self.history[-1].require_timed()
         sweep = Sweep({name: list(map(operator.index, it)) for name, it in factors.items()})
@@ -234,10 +234,10 @@ class Explorer:
     ) -> Chart:
         """The versions' times as bars, beside those of other ways to compute the same thing.
 
-            ex.chart({"NumPy": lambda: a @ b})
-
         Each peer is called without arguments, and timed now, as a version is. Its result is not
         looked at, so compare that with `ex.output` yourself. `versions` defaults to all of them.
+
+        >>> print(ex.chart({"NumPy": lambda: photo[:, 1:] + photo[:, :-1]}))
         """
         chosen = self.history if versions is None else list(map(self.version, versions))
         return Chart.measure(self.name, chosen, peers or {})
@@ -257,11 +257,11 @@ class Explorer:
     ) -> Path:
         """Write a version, by default the newest, as code for Halide 21. The name says which kind.
 
-            ex.export("blur.py")          # a Python Generator
-            ex.export("blur.cpp")         # a C++ Generator
-            ex.export("blur.schedule.h")  # only the schedule, to paste into a `schedule()`
-
         A file that the pipeline came from is replaced only with `replace_source=True`.
+
+        >>> ex.export("blur.py")  # a Python Generator
+        >>> ex.export("blur.cpp")  # a C++ Generator
+        >>> ex.export("blur.schedule.h")  # only the schedule, to paste into a `schedule()`
         """
         if self.is_source(path) and not replace_source:
             raise HalideError(

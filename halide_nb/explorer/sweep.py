@@ -59,6 +59,7 @@ class Sweep:
         on_progress: Callable[[], None],
         cancel: threading.Event | None = None,
     ) -> None:
+        """Time each combination in turn. `ex.sweep` and the widget call this."""
         try:
             for values in itertools.product(*self.factors.values()):
                 on_progress()

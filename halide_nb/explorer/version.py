@@ -100,9 +100,9 @@ class Version:
     def for_target(self, target: Target | str) -> "Version":
         """The same text compiled for another target, to read.
 
-        print(version.for_target("arm-64-linux").assembly)
-
         It is timed only if it has kernels for a device of this machine, and is never checked.
+
+        >>> print(version.for_target("arm-64-linux").assembly)
         """
         key = _apart_from_jit(Target(target))
         with _retargeting:  # a widget's panes all ask at once
@@ -229,6 +229,7 @@ class Version:
 
     @cached_property
     def linked_llvm_ir(self) -> LinkedText:
+        """`llvm_ir`, with the statement that each line came from."""
         return cast("LinkedText", self.bench.ask("llvm_ir", self.cell))
 
     def _ask_of_model(self, method: str) -> object:

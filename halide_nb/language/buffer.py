@@ -32,6 +32,7 @@ from halide_nb.language.records import ImageRecord
 from halide_nb.language.types import Type, public_type
 from halide_nb.language.variables import name_or_anonymous
 from halide_nb.program.algorithm import Data
+from halide_nb.signatures import shown_as
 from halide_nb.target import DeviceAPI
 
 
@@ -47,8 +48,13 @@ class Buffer(BufferOnDevice):
 
     A pipeline for a GPU leaves its results on the device, and reading them copies them back.
     `Buffer(tensor)` shares the memory of a CUDA array, and its library's `from_dlpack` a Buffer's.
+
+    >>> buffer = hl.Buffer(np.arange(6).reshape(2, 3))
+    >>> buffer.width(), buffer.height(), buffer[2, 1]
+    (3, 2, 5)
     """
 
+    @shown_as(lambda self, array_or_type=..., sizes=..., /, name="": ...)
     def __init__(self, *args: Any, **named: Any) -> None:
         if "type" in named or (args and isinstance(args[0], Type)):
             self._allocate_new(*args, **named)

@@ -21,6 +21,7 @@ from halide_nb.language.caller import (
 from halide_nb.language.records import ImageRecord
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime.mirrors import Mirrored
+from halide_nb.signatures import shown_as
 
 Rectangle = Sequence[tuple[int, int]]
 
@@ -104,6 +105,7 @@ class BufferShape(Mirrored):
             raise BadValueError(f"{self!r} has fewer than {len(values)} dimensions.")
         return values
 
+    @shown_as(lambda self, dimension, min, extent: ...)
     def crop(self, dimension: int | Rectangle = (), *args: int, **named: Any) -> None:
         """Narrow it in place: `crop(dimension, min, extent)`, or `crop([(min, extent), ...])`.
 
@@ -178,8 +180,14 @@ class BufferShape(Mirrored):
         change(view, *args, **named)
         return view
 
+    @shown_as(crop)
     def cropped(self, *args: Any, **named: Any) -> Self:
-        """A view of a part of it, in the same memory. It takes what `crop` takes."""
+        """A view of a part of it, in the same memory. It takes what `crop` takes.
+
+        >>> window = hl.Buffer(photo).cropped([(8, 16), (4, 10)])
+        >>> window.left(), window.width()
+        (8, 16)
+        """
         return self._view(BufferShape.crop, *args, **named)
 
     def sliced(self, dimension: int, pos: int | None = None) -> Self:
@@ -190,10 +198,12 @@ class BufferShape(Mirrored):
         """A view with one dimension more, in the same memory. See `embed`."""
         return self._view(BufferShape.embed, dimension, pos)
 
+    @shown_as(translate)
     def translated(self, *args: Any, **named: Any) -> Self:
         """A view with shifted coordinates, in the same memory. It takes what `translate` takes."""
         return self._view(BufferShape.translate, *args, **named)
 
+    @shown_as(transpose)
     def transposed(self, *args: Any, **named: Any) -> Self:
         """A view with reordered dimensions, in the same memory. It takes what `transpose` takes."""
         return self._view(BufferShape.transpose, *args, **named)

@@ -206,6 +206,7 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
         Schedule it to stage values in registers or in another layout. Asking again gives the same
         Func.
 
+        >>> rows.compute_root()
         >>> rows.in_(out).compute_at(out, y)
         """
         return func_for(wrapper_of(self._record, f if fs is None else fs))
@@ -220,8 +221,9 @@ class Func(LoopDirectives, FuncDirectives, Runnable):
             for x: h[x] = f[x]                                       for x: h[x] = f[x]
 
         >>> left, out = hl.funcs("left out")
-        >>> left[x, y] = rows.compute_root()[x, y] * 2
+        >>> left[x, y] = rows[x, y] * 2
         >>> out[x, y] = left[x, y] + rows[x + 1, y]
+        >>> rows.compute_root()
         >>> rows.clone_in(left).compute_inline()
         """
         return func_for(wrapper_of(self._record, f if fs is None else fs, is_clone=True))

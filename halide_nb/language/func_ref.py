@@ -23,9 +23,9 @@ class FuncRef(Operand):
     __slots__ = ("_args", "_record")
     __array_ufunc__ = None  # or NumPy would take it for a sequence, in `scalar * f[x]`
 
-    def __init__(self, record: FuncRecord, args: tuple[Node, ...]) -> None:
+    def __init__(self, record: FuncRecord, coordinates: tuple[Node, ...]) -> None:
         self._record = record
-        self._args = args
+        self._args = coordinates
 
     def _components(self) -> tuple[Node, ...]:
         function = self._record.defined("called")

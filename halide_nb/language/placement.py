@@ -261,7 +261,8 @@ class FuncDirectives:
 
         >>> curve, out = hl.funcs("curve out")
         >>> curve[x] = hl.sqrt(x * gain)
-        >>> out[x, y] = src[x, y] * curve.compute_root()[x]
+        >>> out[x, y] = src[x, y] * curve[x]
+        >>> curve.compute_root()
         >>> curve.memoize()
         """
         key = expect(eviction_key or EvictionKey(), EvictionKey, "An eviction key")._key

@@ -244,7 +244,9 @@ class LoopDirectives(GpuDirectives):
 
         >>> low, high, out = hl.funcs("low high out")
         >>> low[x, y], high[x, y] = src[x, y] - 1, src[x, y] + 1
-        >>> out[x, y] = low.compute_root()[x, y] * high.compute_root()[x, y]
+        >>> out[x, y] = low[x, y] * high[x, y]
+        >>> low.compute_root()
+        >>> high.compute_root()
         >>> high.compute_with(low, y)
         """
         if isinstance(stage, LoopLevel) and isinstance(var, LoopAlignStrategy | Sequence):

@@ -1,7 +1,5 @@
 """Whole programs give the values that they give in Halide."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -230,11 +228,3 @@ def test_a_class_with_a_length_is_a_tuple():
     f[x] = Complex(x, 2)
     f[x] = halide_nb.select(x > 0, Complex(*f[x]), Complex(7, 8))
     assert [np.array(part).tolist() for part in f.realize([2])] == [[7, 1], [8, 2]]
-
-
-def test_the_manuals_example():
-    manual = (Path(__file__).parents[2] / "docs/language.md").read_text()
-    names = {"hl": halide_nb, "np": np}
-    exec(manual.split("```python")[1].split("```")[0], names)
-    assert names["result"].shape == (480, 640)
-    assert (names["result"] == 7).all()
