@@ -31,3 +31,11 @@ def stmt(func, arguments=()):
 
 def run(func, *extents):
     return np.array(func.realize(list(extents)))
+
+
+def stmt_of(algorithm, schedule, target):
+    """Both Stmts, as text. The checking mode's units are those that the fuzzer needs anyway."""
+    images = [image.array for image in algorithm.images if image.data is None]
+    arguments = [*images, *algorithm.params]
+    pipeline = compile_pipeline(algorithm, schedule, target, arguments, checking=True)
+    return f"{pipeline.conceptual_stmt}\n{pipeline.stmt}"

@@ -30,6 +30,10 @@ def main():
     parser.add_argument(
         "--target", help="a device API to draw GPU schedules for, or a machine to emulate"
     )
+    parser.add_argument("--autoscheduler", metavar="NAME", help="it writes the schedules")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="one of its parameters"
+    )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="where shrunk failures go")
     parser.add_argument("--plant", choices=BUGS, metavar="BUG", help="one of %(choices)s")
     parser.add_argument("--stand-in", action="store_true", help="interpret PTX, with no GPU")
@@ -46,7 +50,10 @@ def main():
         print(f"seed {failure.seed}: {failure.outcome.signature}", flush=True)
 
     prepare = stand_in.install if options.stand_in else BUGS.get(options.plant)
-    with Campaign(options.against_halide, prepare, options.target) as campaign:
+    parameters = dict(setting.split("=", 1) for setting in options.set)
+    with Campaign(
+        options.against_halide, prepare, options.target, options.autoscheduler, **parameters
+    ) as campaign:
         if options.show:
             print(*(render(campaign.draw(seed)) for seed in options.seeds), sep="\n")
             return 0

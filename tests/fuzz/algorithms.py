@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 from tests.fuzz.case import VARS, Buffer, Case, Domain, Func, Param, Stage, Term, names_in
 from tests.fuzz.terms import (
@@ -50,7 +51,7 @@ def prune(case):
         elif line.split()[1:2] == ["="]:
             gone.add(line.split()[0])
     inputs = tuple(source for source in case.inputs if source.name in needed)
-    return Case(case.params, inputs, tuple(funcs), case.outputs, tuple(schedule))
+    return replace(case, inputs=inputs, funcs=tuple(funcs), schedule=tuple(schedule))
 
 
 class _Algorithm:

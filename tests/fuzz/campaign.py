@@ -9,6 +9,7 @@ from functools import partial
 from halide_nb.target import Target
 from tests.fuzz import check, devices, emulation
 from tests.fuzz.algorithms import draw_algorithm
+from tests.fuzz.autoscheduling import draw_autoscheduling
 from tests.fuzz.case import Case, render
 from tests.fuzz.check import Outcome
 from tests.fuzz.gpu import draw_gpu_schedule
@@ -56,11 +57,16 @@ class Report:
 class Campaign(ExitStack):
     """`prepare` runs in the process that compiles, where it may plant a bug."""
 
-    def __init__(self, against_halide=False, prepare=None, target=None):
+    def __init__(
+        self, against_halide=False, prepare=None, target=None, autoscheduler=None, **parameters
+    ):
         super().__init__()
         self.target = target
         self.is_on_device = target is not None and Target(target).has_gpu_feature()
         scheduler = draw_gpu_schedule if self.is_on_device else draw_schedule
+        self.is_autoscheduled = autoscheduler is not None
+        if self.is_autoscheduled:
+            scheduler = partial(draw_autoscheduling, autoscheduler, parameters, target)
         self.draw = partial(draw, scheduler=None if against_halide else scheduler)
         self.ours = self.enter_context(Sandbox(prepare))
         self.unoptimised = self.enter_context(Sandbox(prepare))  # PoCL reads its options once
@@ -81,7 +87,10 @@ class Campaign(ExitStack):
                 result = _outcome(self.ours, check.check_official, render(case), *result)
             if result.kind != "agreed":
                 return result
-        return self.check_program(render(case), is_thorough)
+        outcome = self.check_program(render(case), is_thorough)
+        is_refused = outcome.kind == "discarded" and outcome.detail
+        # Only a schedule that is drawn blindly may be refused.
+        return replace(outcome, kind="failed") if is_refused and self.is_autoscheduled else outcome
 
     def run(self, seeds, shrinks=2, on_failure=None):
         """`shrinks` failures of each signature are shrunk, and then passed to `on_failure`."""

@@ -101,12 +101,33 @@ class Param:
 
 
 @dataclass(frozen=True)
+class Autoscheduling:
+    name: str
+    parameters: tuple[tuple[str, object], ...]
+    target: str
+    extents: tuple[int, ...] | None  # the estimates by dimension, or else the real sizes
+
+    def lines(self, case, used):
+        lines = [f"{p.name}.set_estimate({p.value})" for p in case.params if p.name in used]
+        for buffer in (*case.inputs, *case.outputs):
+            if buffer.name in used and not buffer.is_embedded:
+                region = buffer.region or [(0, 32)] * len(buffer.steps)
+                if self.extents:
+                    region = [(0, extent) for extent in self.extents[: len(region)]]
+                lines.append(f"{buffer.name}.set_estimates({list(region)})")
+        params = f"hl.AutoschedulerParams({self.name!r}, {dict(self.parameters)})"
+        applied = f"pipeline.apply_autoscheduler(hl.Target({self.target!r}), {params})"
+        return [*lines, f"results = {applied}"]
+
+
+@dataclass(frozen=True)
 class Case:
     params: tuple[Param, ...]
     inputs: tuple[Buffer, ...]
     funcs: tuple[Func, ...]
     outputs: tuple[Buffer, ...]
     schedule: tuple[str, ...] = ()
+    autoscheduling: Autoscheduling | None = None
 
 
 def names_in(text):
@@ -181,6 +202,8 @@ def render(case, module="halide_nb"):
         f"pipeline = hl.Pipeline([{', '.join(output.name for output in case.outputs)}])",
         f"buffers = [{', '.join(b for output in case.outputs for b in output.buffers())}]",
     ]
+    if case.autoscheduling:
+        run += case.autoscheduling.lines(case, used)
     if queried:
         run += ["pipeline.infer_input_bounds(buffers)", *queried]
     sections = [declarations, algorithm, [*loops, *case.schedule], [*layout, *run]]

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from halide_nb.errors import HalideError, ScheduleError
+from halide_nb.explorer.cell import Cell
 from halide_nb.ir.expr import Call, apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import keep, rewrite
@@ -21,6 +22,7 @@ from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import compare, evaluate
 from halide_nb.runtime.compiler import compile_pipeline
 from halide_nb.target import get_jit_target_from_environment
+from tests.compiling import stmt_of
 from tests.fuzz.case import noise
 
 _QUERY = "pipeline.infer_input_bounds"
@@ -83,6 +85,10 @@ def _check(program, is_thorough, target):
     variables = declare(program)
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
+    if results := variables.get("results"):
+        pasted, _ = Cell(results.schedule_source).run(algorithm, target)
+        if stmt_of(algorithm, pasted, target) != stmt_of(algorithm, schedule, target):
+            return Outcome("failed", "another Stmt when pasted back", results.schedule_source)
     given, params = bound_values(algorithm)
     images = [image for image in algorithm.images if image.data is None]
     embedded = [image.data for image in algorithm.images if image.data is not None]
