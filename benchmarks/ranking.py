@@ -20,10 +20,10 @@ from scipy.stats import spearmanr
 
 import halide_nb as hl
 from benchmarks.varied_schedules import draw
+from halide_nb.bench.timing import benchmark
 from halide_nb.cost.model import predict
 from halide_nb.cost.workload import Workload
 from halide_nb.explorer.cell import Cell
-from halide_nb.explorer.timing import benchmark
 from halide_nb.ir.stmt import Store
 from halide_nb.language.snapshot import identity_of, snapshot
 from halide_nb.language.source import schedule_text

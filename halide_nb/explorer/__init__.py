@@ -13,11 +13,11 @@ chart         the versions' times beside their peers', drawn by Matplotlib
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """
 
+from halide_nb.bench.timing import Comparison, Timing
 from halide_nb.explorer.chart import Chart
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
 from halide_nb.explorer.sweep import Sweep, Trial
-from halide_nb.explorer.timing import Comparison, Timing
 from halide_nb.explorer.version import Check, Version
 
 __all__ = [

@@ -13,10 +13,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from halide_nb.bench.process import WorkerCrashError, WorkerProcess
 from halide_nb.errors import HalideError
 from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Problem
-from halide_nb.explorer.process import WorkerCrashError, WorkerProcess
 
 _TIMED = frozenset({"run", "time", "device_time", "race", "profile"})
 _QUIET = _TIMED | {"measure_machine"}
@@ -33,7 +33,8 @@ class _SharedWorker:
     def process(self) -> WorkerProcess:
         settings = {k: v for k, v in os.environ.items() if k.startswith(("HL_", "HALIDE_NB_"))}
         if not (self._process and self._process.is_alive and settings == self._settings):
-            self._process, self._settings, self.loaded = WorkerProcess(), settings, None
+            self._process = WorkerProcess("halide_nb.explorer.worker")
+            self._settings, self.loaded = settings, None
         return self._process
 
 

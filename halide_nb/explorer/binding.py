@@ -8,8 +8,9 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from halide_nb.bench.case import Region
 from halide_nb.errors import HalideError
-from halide_nb.explorer.problem import Problem, Region
+from halide_nb.explorer.problem import Problem
 from halide_nb.generator.export import defining_files
 from halide_nb.generator.loading import GeneratorLike, is_generator_like, load_generator
 from halide_nb.ir.expr import Array, Const, Param, const

@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from halide_nb.bench.timing import Comparison, Timing, benchmark, time_once
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError
 from halide_nb.explorer.checking import checks_paused
-from halide_nb.explorer.timing import Comparison, Timing, benchmark, time_once
 from halide_nb.explorer.version import Version
 
 if TYPE_CHECKING:

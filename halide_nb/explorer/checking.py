@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from halide_nb.explorer.problem import Outputs, Problem
-from halide_nb.explorer.process import WorkerProcess
+from halide_nb.bench.case import Outputs
+from halide_nb.bench.process import WorkerProcess
+from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.version import Check
 from halide_nb.program.reference import compare, tolerance_for
 
@@ -35,7 +36,7 @@ class Reference:
         self._expected: Future[Outputs] = Future()
         self._passed: Outputs = ()
         self._has_started = self._is_cancelled = False
-        self._process = WorkerProcess()
+        self._process = WorkerProcess("halide_nb.explorer.worker")
         self._process.give_way()
         _evaluators.add(self._process)
 

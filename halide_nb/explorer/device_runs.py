@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from halide_nb.explorer.arguments import Arguments
-from halide_nb.explorer.timing import DeviceTime
+from halide_nb.bench.arguments import Arguments
+from halide_nb.bench.timing import DeviceTime
 from halide_nb.language.buffer import Buffer
 from halide_nb.program.algorithm import Data
 from halide_nb.runtime import devices

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from halide_nb.bench.timing import Comparison
 from halide_nb.explorer.compilation import ListingName
-from halide_nb.explorer.timing import Comparison
 from halide_nb.explorer.version import Version
 from halide_nb.target import TargetArch
 

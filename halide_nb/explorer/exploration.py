@@ -16,6 +16,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from halide_nb.aot.files import write_atomically
+from halide_nb.bench.timing import Comparison
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError, InternalError
 from halide_nb.explorer import binding
@@ -28,7 +29,6 @@ from halide_nb.explorer.page import page
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.sweep import Sweep
-from halide_nb.explorer.timing import Comparison
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
 from halide_nb.language.source import schedule_text

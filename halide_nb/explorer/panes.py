@@ -7,12 +7,12 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
 
+from halide_nb.bench.timing import Comparison, DeviceTime
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.explorer import gutters, listings
 from halide_nb.explorer.compilation import ListingName
 from halide_nb.explorer.listings import Json
 from halide_nb.explorer.sweep import Sweep
-from halide_nb.explorer.timing import Comparison, DeviceTime
 from halide_nb.explorer.version import Version
 from halide_nb.language.func import Func
 from halide_nb.language.handles import handles

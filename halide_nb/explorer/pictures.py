@@ -4,7 +4,8 @@ import base64
 import io
 from functools import cached_property
 
-from halide_nb.explorer.problem import Outputs, Problem
+from halide_nb.bench.case import Outputs
+from halide_nb.explorer.problem import Problem
 from halide_nb.language.pictures import picture_of
 from halide_nb.program.algorithm import Data
 from halide_nb.program.naming import Names

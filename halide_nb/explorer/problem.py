@@ -6,42 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from halide_nb.bench.case import Case
 from halide_nb.program import transport
-from halide_nb.program.algorithm import Algorithm, Data, Image
-from halide_nb.program.naming import Names
+from halide_nb.program.algorithm import Algorithm
 from halide_nb.target import Target
-
-Region = tuple[tuple[int, int], ...]
-"""(min, extent) for each dimension."""
-Outputs = tuple[Data, ...]
-"""Each Tuple component of each output."""
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Values go by position, because the algorithm's parts are other objects in another process."""
-
-    algorithm: Algorithm
-    images: tuple[Data, ...]  # for `image_params`
-    params: tuple[float, ...]
-    regions: tuple[Region, ...]
-    target: Target
+class Problem(Case):
     written: Algorithm  # the same algorithm as it is exported, with its questions of the target
     argument_names: tuple[str, ...] = ()  # the inputs that an export declares first
     source_files: tuple[Path, ...] = ()  # what an export must not replace
-
-    @property
-    def image_params(self) -> list[Image]:
-        return [image for image in self.algorithm.images if image.data is None]
-
-    def output_names(self) -> list[str]:
-        names = Names(self.algorithm)
-        counts = {function.array: len(function.types) for function in self.algorithm.functions}
-        return [
-            names[array] if counts[array] == 1 else f"{names[array]}.{component}"
-            for array in self.algorithm.outputs
-            for component in range(counts[array])
-        ]
 
     @cached_property
     def _packed_algorithm(self) -> bytes:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, cast
 
+from halide_nb.bench.timing import Comparison, DeviceTime, Timing
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
-from halide_nb.explorer.timing import Comparison, DeviceTime, Timing
 from halide_nb.ir.origin import StatementId
 from halide_nb.target import Target, TargetFeature
 

@@ -1,17 +1,14 @@
 """The worker process: everything that could hang or crash happens here, not in the kernel."""
 
-import os
-import signal
-import sys
-import threading
 import time
-import traceback
 import warnings
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from halide_nb.bench.arguments import Arguments
+from halide_nb.bench.case import Outputs
+from halide_nb.bench.serving import serve
+from halide_nb.bench.timing import Comparison, DeviceTime, Timing, benchmark, race, time_once
 from halide_nb.cost.hints import Script, find_hints
 from halide_nb.cost.machine import host_machine
 from halide_nb.cost.model import predict
@@ -19,14 +16,11 @@ from halide_nb.cost.profile import Profile, profile
 from halide_nb.cost.roofline import Roofline, roofline
 from halide_nb.cost.traversal import Traversal, traversal
 from halide_nb.cost.workload import Workload
-from halide_nb.errors import HalideError, InternalError
-from halide_nb.explorer import channel, controls
-from halide_nb.explorer.arguments import Arguments
+from halide_nb.explorer import controls
 from halide_nb.explorer.cell import FILE, Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.device_runs import DeviceRun
-from halide_nb.explorer.problem import Outputs, Problem
-from halide_nb.explorer.timing import Comparison, DeviceTime, Timing, benchmark, race, time_once
+from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.version import Build, Forecast
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.program import transport
@@ -34,7 +28,7 @@ from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.reference import evaluate
 from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import Schedule
-from halide_nb.runtime.compiler import CompiledPipeline, compile_pipeline
+from halide_nb.runtime.compiler import CompiledPipeline
 from halide_nb.runtime.devices import why_unavailable
 
 _KEPT_PIPELINES = 8
@@ -182,8 +176,7 @@ class Worker:
             algorithm = settle_algorithm(problem.written, target)
         written, _ = cell.run(algorithm, target, as_written=True)
         schedule = settle_schedule(written, target)
-        arrays = [image.array for image in problem.image_params]
-        compiled = compile_pipeline(algorithm, schedule, target, [*arrays, *algorithm.params])
+        compiled = replace(problem, algorithm=algorithm, target=target).compile(schedule)
         return _Code(algorithm, schedule, written, compiled)
 
 
@@ -192,35 +185,5 @@ def _describe(warning: warnings.WarningMessage) -> str:
     return f"{place}{warning.message}"
 
 
-def _leave_with_kernel() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
-
-
-def _answer(worker: Worker, method: str, arguments: tuple[object, ...]) -> tuple[object, object]:
-    """A value and an error. An interrupt cancels the method, and is ignored at any other time."""
-    try:
-        try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            return getattr(worker, method)(*arguments), None
-        finally:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-    except KeyboardInterrupt:
-        return None, CancelledError()
-    except HalideError as error:
-        return None, error
-    except MemoryError:
-        return None, HalideError("The worker ran out of memory.")
-    except Exception:
-        return None, InternalError(f"The worker failed.\n{traceback.format_exc()}")
-
-
-def _serve(connection: Connection) -> None:
-    threading.Thread(target=_leave_with_kernel, daemon=True).start()
-    worker = Worker()
-    while True:
-        channel.send(connection, _answer(worker, *channel.receive(connection)))
-
-
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    serve(Worker())

@@ -1,4 +1,4 @@
-"""The kernel's handle on a worker process, which it can pause, time out and kill."""
+"""A handle on a worker process, which can pause it, time it out and kill it."""
 
 import os
 import signal
@@ -12,8 +12,8 @@ from multiprocessing import Pipe
 from threading import Event
 from typing import Any
 
+from halide_nb.bench import channel
 from halide_nb.errors import HalideError
-from halide_nb.explorer import channel
 
 _LONGEST_PRINTOUT = 10_000
 _LOWER_PRIORITY = 10
@@ -21,14 +21,14 @@ _POLLING_INTERVAL, _PATIENCE = 0.01, 0.5  # seconds
 
 
 class WorkerProcess:
-    """Runs the methods of `worker.Worker`. It ends with this object, or with this process."""
+    """Runs a module that calls `serve`. It ends with this object, or with this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
         self._connection, theirs = Pipe()
         self._printout = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-uPm", "halide_nb.explorer.worker", str(theirs.fileno())],
+                [sys.executable, "-uPm", module, str(theirs.fileno())],
                 stdin=subprocess.PIPE,  # never written: the worker leaves when it closes
                 stdout=self._printout,
                 stderr=self._printout,

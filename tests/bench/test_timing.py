@@ -1,4 +1,4 @@
-from halide_nb.explorer.timing import Comparison, Timing, benchmark, race
+from halide_nb.bench.timing import Comparison, Timing, benchmark, race
 
 
 def test_a_difference_within_the_spread_is_called_noise():

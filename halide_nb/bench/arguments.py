@@ -1,10 +1,10 @@
-"""The worker's buffers, laid out as each schedule asks."""
+"""A worker's buffers, laid out as each schedule asks."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from halide_nb.explorer.problem import Outputs, Problem
+from halide_nb.bench.case import Case, Outputs
 from halide_nb.ir.expr import Array, Const, Field, shape
 from halide_nb.language.buffer import Buffer
 from halide_nb.program.algorithm import Data
@@ -16,10 +16,10 @@ _CACHE_LINE = 64
 
 
 class Arguments:
-    """Private copies, so that timings are those of ordinary memory. Versions share them."""
+    """Private copies, so that timings are those of ordinary memory. Schedules share them."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, case: Case) -> None:
+        self._case = case
         self._buffers: dict[tuple[Array, int, tuple[int, ...]], Data] = {}
         self._on_device: dict[tuple[int, DeviceAPI], Buffer] = {}
 
@@ -29,17 +29,17 @@ class Arguments:
 
     def inputs(self, plan: Plan) -> tuple[Data | float, ...]:
         """The ImageParams, the Params and the embedded Buffers."""
-        problem = self._problem
-        given = zip(problem.image_params, problem.images, strict=True)
+        case = self._case
+        given = zip(case.image_params, case.images, strict=True)
         images = [self._input(plan, image.array, data) for image, data in given]
-        embedded = [self._input(plan, i.array, i.data) for i in problem.algorithm.images if i.data]
-        return (*images, *problem.params, *embedded)
+        embedded = [self._input(plan, i.array, i.data) for i in case.algorithm.images if i.data]
+        return (*images, *case.params, *embedded)
 
     def outputs(self, plan: Plan) -> Outputs:
-        algorithm = self._problem.algorithm
+        algorithm = self._case.algorithm
         types = {function.array: function.types for function in algorithm.functions}
         outputs = []
-        for array, region in zip(algorithm.outputs, self._problem.regions, strict=True):
+        for array, region in zip(algorithm.outputs, self._case.regions, strict=True):
             order = _storage_order(plan, array, range(len(region)))
             for component, type_ in enumerate(types[array]):
                 key = (array, component, order)
