@@ -87,11 +87,18 @@ def compile_after(statements, output, on_gpu):
     return compile_pipeline(*snapshot(func, target, arguments), target, identities)
 
 
+def keys_of(lines):
+    """Lines match whatever their indentation, and closing braces if their openings do."""
+    openings = []
+    for line in map(str.strip, lines):
+        yield line + (openings.pop() if line.startswith("}") else "")
+        if line.endswith("{"):
+            openings.append(line)
+
+
 def difference(before, after):
-    """Every line of both, marked as in a diff that ignores indentation."""
-    matcher = difflib.SequenceMatcher(
-        None, list(map(str.strip, before)), list(map(str.strip, after)), autojunk=False
-    )
+    """Every line of both, marked as in a diff."""
+    matcher = difflib.SequenceMatcher(None, [*keys_of(before)], [*keys_of(after)], autojunk=False)
     for kind, start, end, new_start, new_end in matcher.get_opcodes():
         if kind != "equal":
             yield from (f"-{line}" for line in before[start:end])

@@ -54,7 +54,7 @@ class Buffer(BufferOnDevice):
     (3, 2, 5)
     """
 
-    @shown_as(lambda self, array_or_type=..., sizes=..., /, name="": ...)
+    @shown_as(lambda self, array_or_type, sizes=(), /, name="": ...)
     def __init__(self, *args: Any, **named: Any) -> None:
         if "type" in named or (args and isinstance(args[0], Type)):
             self._allocate_new(*args, **named)
