@@ -86,7 +86,7 @@ class Chart:
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(axis="x", color="0.85")
         axes.set_axisbelow(True)
-        axes.set_xlabel("fastest run, on a log scale")
+        axes.set_xlabel("fastest run, on a log scale; each version is set against the one above")
         axes.set_title(self.title, loc="left", parse_math=False)
         return figure
 
