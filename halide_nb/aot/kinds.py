@@ -56,11 +56,7 @@ class ArgumentKind(Enum):
     OutputBuffer = 2
 
 
-UNAVAILABLE = {
-    OutputFileType.featurization: "an autoscheduler",
-    OutputFileType.schedule: "an autoscheduler",
-    OutputFileType.hlpipe: "serialisation",
-}
+UNAVAILABLE = {OutputFileType.hlpipe: "serialisation"}
 _ON_WINDOWS = {OutputFileType.object: ".obj", OutputFileType.static_library: ".lib"}
 
 

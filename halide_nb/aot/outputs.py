@@ -191,7 +191,7 @@ def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], path
     for kind, path in paths.items():
         if kind is _O.object:
             ending = extension(kind, common)
-            files |= {_suffixed(path, end, ending): code.object[0] for end, code in glue.items()}
+            files |= {suffixed(path, end, ending): code.object[0] for end, code in glue.items()}
         elif kind is _O.static_library:
             own = {suffix: variant.code for suffix, variant in variants.items()}
             files[path] = _library(path, glue | own, common)
@@ -207,7 +207,7 @@ def build_multitarget(programs: Sequence[Program], suffixes: Sequence[str], path
 def _variant(program: Program, index: int, suffix: str, paths: Paths) -> _Build:
     name = f"{program.name}_{index}_" + re.sub(r"\W", "_", suffix, flags=re.ASCII)
     target = program.target.with_feature(_F.NoRuntime)
-    own = {kind: _suffixed(it, f"-{suffix}", extension(kind, target)) for kind, it in paths.items()}
+    own = {kind: suffixed(it, f"-{suffix}", extension(kind, target)) for kind, it in paths.items()}
     renamed = replace(program, name=name, target=target, linkage=LinkageType.ExternalPlusArgv)
     variant = _Build([renamed], target, own)
     for shared in (_O.static_library, _O.c_header, _O.compiler_log, *_OF_ONE_INTERFACE):
@@ -229,6 +229,6 @@ def _check_variants(
             raise HalideError(f"Either all of the targets or none must have {feature.value}.")
 
 
-def _suffixed(path: Path, suffix: str, ending: str) -> Path:
+def suffixed(path: Path, suffix: str, ending: str) -> Path:
     stem = path.name.removesuffix(ending)
     return path.with_name(stem + suffix + path.name[len(stem) :])

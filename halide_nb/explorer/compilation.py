@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
-from halide_nb.explorer.cell import FILE
 from halide_nb.ir.origin import Listing, StatementId, Variable
+from halide_nb.language.source.reading import FILE
 from halide_nb.target import DeviceAPI, Target
 
 if TYPE_CHECKING:

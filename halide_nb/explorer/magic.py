@@ -12,11 +12,12 @@ from IPython.display import display
 
 import halide_nb as hl
 from halide_nb.errors import HalideError
-from halide_nb.explorer.cell import Cell, free_names
+from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.exploration import Explorer
 from halide_nb.explorer.widget import ExplorerWidget
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import identity_of
+from halide_nb.language.source.reading import free_names
 from halide_nb.program.algorithm import Algorithm
 
 

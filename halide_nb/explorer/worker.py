@@ -17,12 +17,13 @@ from halide_nb.cost.roofline import Roofline, roofline
 from halide_nb.cost.traversal import Traversal, traversal
 from halide_nb.cost.workload import Workload
 from halide_nb.explorer import controls
-from halide_nb.explorer.cell import FILE, Cell
+from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.device_runs import DeviceRun
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.version import Build, Forecast
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
+from halide_nb.language.source.reading import FILE
 from halide_nb.program import transport
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.reference import evaluate

@@ -3,8 +3,9 @@
     MyGenerator(settings)   the GeneratorParams get their values
     configure()             more inputs and outputs may be added
     generate()              each input is an ImageParam or a Param, and each output a Func
+    the autoscheduler       if there is one
 
-The last two steps happen once, when the pipeline is first needed.
+The last three steps happen once, when the pipeline is first needed.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from halide_nb.errors import HalideError, user_facing
 from halide_nb.generator import arguments
 from halide_nb.generator.context import GeneratorContext, current_context
 from halide_nb.generator.fields import GeneratorParam, InputBuffer, InputScalar, OutputBuffer, Port
+from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.caller import BadTypeError, describe, expect
 from halide_nb.language.execution import Callable
 from halide_nb.language.expr import ExprLike
@@ -58,7 +60,6 @@ class Generator:
     def __init__(self, generator_params: Mapping[str, Any] | None = None) -> None:
         if not self._name:
             raise HalideError(f"{type(self).__name__} needs the decorator @hl.generator().")
-        self._context = current_context()
         if not isinstance(generator_params, Mapping | None):
             raise BadTypeError(
                 f"generator_params must be a dict, not {describe(generator_params)}."
@@ -72,6 +73,7 @@ class Generator:
         for name, field in self._fields.items():
             if isinstance(field, GeneratorParam):
                 vars(self)[name] = field._take(name, self._settings)
+        self._context = current_context()._with_settings(self._settings)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self._fields or name in vars(self).get("_ports", ()):
@@ -106,8 +108,12 @@ class Generator:
         return self._context.target().natural_vector_size(expect(type, Type, "The type"))
 
     def using_autoscheduler(self) -> bool:
-        """Whether an autoscheduler will write the schedule. None does."""
-        return False
+        """Whether an autoscheduler will write the schedule, after `generate`."""
+        return bool(self._context.autoscheduler_params().name)
+
+    def autoscheduler(self) -> AutoschedulerParams:
+        """The autoscheduler and its parameters. The name is empty if there is none."""
+        return self._context.autoscheduler_params()
 
     @user_facing
     def add_input(self, name: str, io: InputBuffer | InputScalar) -> None:
@@ -149,6 +155,12 @@ class Generator:
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _build(self) -> Generated:
+        generated, params = self._define(), self._context.autoscheduler_params()
+        if params.name and generated.pipeline._autoscheduled is None:
+            generated.pipeline.apply_autoscheduler(generated.target, params)
+        return generated
+
+    def _define(self) -> Generated:
         if self._generated is None:
             self._configure()
             self._generated = self._generate({})
@@ -240,9 +252,7 @@ class Generator:
 _RESERVED_NAMES = frozenset(
     {"allow_out_of_order_inputs_and_outputs", "configure", "generate", "generator_params"}
 )
-TAKEN_NAMES = frozenset(
-    {*_RESERVED_NAMES, "autoscheduler", *(name for name in vars(Generator) if name[0] != "_")}
-)
+TAKEN_NAMES = frozenset({*_RESERVED_NAMES, *(name for name in vars(Generator) if name[0] != "_")})
 """A field may be called one of these that is not reserved, but then it hides a method."""
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 import faulthandler
-import importlib
 import os
-import runpy
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -18,11 +16,14 @@ from halide_nb.errors import HalideError
 from halide_nb.generator.base import Generated, Generator
 from halide_nb.generator.context import GeneratorContext
 from halide_nb.generator.registry import choose, registered
+from halide_nb.language.autoscheduling import load_plugin
+from halide_nb.language.outputs import files_of
 from halide_nb.target import Target
 
 _O = OutputFileType
 _DEFAULT_OUTPUTS = "static_library,c_header,registration"
 _OLD_NAMES = {"o": _O.object, "h": _O.c_header, "cpp": _O.c_source, "html": _O.stmt_html}
+_SETTINGS = "target=A[,B...], GeneratorParams, autoscheduler=NAME and autoscheduler.KEY=VALUE"
 _WRITABLE = ", ".join(kind.name for kind in _O if kind not in UNAVAILABLE)
 
 
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     try:
-        _load_plugins(options.p)
+        for plugin in _words(options.p):
+            load_plugin(plugin)
         kinds, settings = _kinds(options.e), _settings(options)
         targets = _targets(settings, needed=bool(options.r) or kinds != [_O.cpp_stub])
         is_runtime_only = options.r and not options.g
@@ -47,8 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.t:
         faulthandler.dump_traceback_later(options.t, exit=True, file=sys.__stderr__ or 2)
     try:
-        generated = [generator._build() for generator in generators]  # Their errors need a trace.
+        for generator in generators:
+            generator._define()  # Its errors need a trace.
         try:
+            generated = [generator._build() for generator in generators]
             files = _runtime_files(options, kinds, targets) if options.r else {}
             files |= _pipeline_files(options, kinds, targets, generated) if generated else {}
             options.o.mkdir(parents=True, exist_ok=True)
@@ -82,22 +86,12 @@ def _parser() -> argparse.ArgumentParser:
     add("-v", metavar="0|1", type=int, default=0, help="print the path of each file")
     add("-d", default="0", help=argparse.SUPPRESS)
     add("-s", help=argparse.SUPPRESS)
-    add("settings", metavar="NAME=VALUE", nargs="*", help="target=A[,B...], and GeneratorParams")
+    add("settings", metavar="NAME=VALUE", nargs="*", help=_SETTINGS)
     return parser
 
 
 def _words(listed: str) -> list[str]:
     return [word.strip() for word in listed.split(",") if word.strip()]
-
-
-def _load_plugins(listed: str) -> None:
-    for plugin in _words(listed):
-        if plugin.endswith((".so", ".dylib", ".dll")):
-            raise HalideError(f"The plugin {plugin} is for Halide's C++ compiler, and cannot load.")
-        try:
-            (runpy.run_path if plugin.endswith(".py") else importlib.import_module)(plugin)
-        except (OSError, ImportError) as error:
-            raise HalideError(f"The plugin {plugin} cannot be loaded: {error}") from None
 
 
 def _kinds(listed: str | None) -> list[OutputFileType]:
@@ -119,8 +113,8 @@ def _settings(options: argparse.Namespace) -> dict[str, str]:
         if not (key and has_value):
             raise HalideError(f"Expected NAME=VALUE, not {word!r}.")
         settings[key] = value
-    if autoscheduler := settings.get("autoscheduler", options.s):
-        raise HalideError(f"No autoscheduler is installed, so {autoscheduler} cannot be used.")
+    if options.s:
+        raise HalideError(f"Write autoscheduler={options.s} in place of -s {options.s}.")
     if options.o.exists() and not options.o.is_dir():
         raise HalideError(f"-o takes a folder, and {options.o} is a file.")
     if options.d != "0":
@@ -174,8 +168,6 @@ def _pipeline_files(
     targets: Mapping[str, Target],
     generated: Sequence[Generated],
 ) -> dict[Path, str | bytes]:
-    from halide_nb.aot.outputs import build_multitarget
-
     name = options.f or (options.g or generated[0].name).rpartition(".")[2]
     stem = options.n or name.rpartition("::")[2]
     if stem == options.r:
@@ -188,5 +180,5 @@ def _pipeline_files(
         files[paths.pop(_O.cpp_stub)] = cpp_stub(generated[-1], name)
     if paths:
         modules = [it.pipeline.compile_to_module(it.inputs, name, it.target) for it in generated]
-        files |= build_multitarget([it._programs[0] for it in modules], list(targets), paths)
+        files |= files_of(modules, list(targets), paths)
     return files

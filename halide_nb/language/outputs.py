@@ -17,6 +17,7 @@ from halide_nb.aot.kinds import LinkageType, OutputFileType, StmtOutputFormat, e
 from halide_nb.aot.program import Compilation, Program
 from halide_nb.errors import HalideError, user_facing
 from halide_nb.language.arguments import argument_records
+from halide_nb.language.autoscheduling import AutoSchedulerResults
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods
 from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record
@@ -67,6 +68,7 @@ class Module:
         self._programs: list[Program] = []
         self._buffers: list[Buffer] = []
         self._metadata_names: dict[str, str] = {}
+        self._autoscheduled: AutoSchedulerResults | None = None
 
     def name(self) -> str:
         """The name that it was given."""
@@ -88,6 +90,14 @@ class Module:
         """What `remap_metadata_name` has been told."""
         return dict(self._metadata_names)
 
+    def get_auto_scheduler_results(self) -> AutoSchedulerResults | None:
+        """What the autoscheduler that scheduled its pipeline returned, if one did."""
+        return self._autoscheduled
+
+    def set_auto_scheduler_results(self, results: AutoSchedulerResults, /) -> None:
+        """Say which autoscheduler's work the outputs `schedule` and `featurization` describe."""
+        self._autoscheduled = expect(results, AutoSchedulerResults, "The results")
+
     def compile(self, outputs: Outputs) -> None:
         """Write each kind of output to its file."""
         write_all(self._files(_paths(outputs)))
@@ -107,14 +117,30 @@ class Module:
         ]
 
     def _files(self, paths: Mapping[OutputFileType, Path]) -> Mapping[Path, str | bytes]:
-        from halide_nb.aot.outputs import build  # loading LLVM takes a while
-
         if not self._programs:
             raise HalideError(f"The Module {self._name} is empty. Use compile_to_module.")
-        return build(self._renamed_programs(), paths)
+        return files_of([self], [""], paths)
 
     def __repr__(self) -> str:
         return f"<Module {self._name!r} for {self._target}>"
+
+
+def files_of(
+    modules: Sequence[Module], suffixes: Sequence[str], paths: Mapping[OutputFileType, Path]
+) -> dict[Path, str | bytes]:
+    """Of one Module, or of one for each target of a function that chooses among them."""
+    from halide_nb.aot.outputs import build, build_multitarget  # loading LLVM takes a while
+
+    programs = [program for module in modules for program in module._renamed_programs()]
+    rest = {kind: it for kind, it in paths.items() if kind not in (_O.schedule, _O.featurization)}
+    chosen = {kind: it for kind, it in paths.items() if kind not in rest}
+    files = build_multitarget(programs, suffixes, rest) if modules[1:] else build(programs, rest)
+    if chosen:
+        from halide_nb.language.plugins.files import autoscheduler_files  # few builds need it
+
+        results = [module._autoscheduled for module in modules]
+        files |= autoscheduler_files(programs, results, suffixes, chosen)
+    return files
 
 
 @user_facing
@@ -146,6 +172,7 @@ class Compilable:
     """The part of Func and Pipeline that compiles ahead of time."""
 
     _compilation: Compilation | None = None  # the JIT's latest
+    _autoscheduled: AutoSchedulerResults | None = None
 
     @abstractmethod
     def _snapshot(self, target: Target, arguments: Iterable[Record] = ()) -> Snapshot: ...
@@ -173,7 +200,7 @@ class Compilable:
             earlier=self._compilation,
         )
         module, images = Module(name, target), taken.of_kind(ImageRecord)
-        module._programs = [program]
+        module._programs, module._autoscheduled = [program], self._autoscheduled
         module._buffers = [it.buffer for it in images if it.is_embedded and it not in records]
         return module
 
@@ -340,13 +367,11 @@ class Compilable:
         targets: Sequence[Target],
         suffixes: Sequence[str],
     ) -> None:
-        from halide_nb.aot.outputs import build_multitarget  # loading LLVM takes a while
-
         if not isinstance(targets, Sequence) or isinstance(targets, str) or not targets:
             raise BadTypeError(f"The targets must be a list of Targets, not {describe(targets)}.")
-        programs = [self.compile_to_module(arguments, "", it)._programs[0] for it in targets]
-        paths = _beside(prefix, programs[0].target, kind, _O.c_header)
-        write_all(build_multitarget(programs, suffixes or list(map(str, targets)), paths))
+        modules = [self.compile_to_module(arguments, "", it) for it in targets]
+        paths = _beside(prefix, modules[0].target(), kind, _O.c_header)
+        write_all(files_of(modules, suffixes or list(map(str, targets)), paths))
 
 
 def _is_html(fmt: StmtOutputFormat) -> bool:

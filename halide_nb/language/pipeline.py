@@ -98,7 +98,21 @@ class Pipeline(Runnable):
             autoscheduler_params = AutoschedulerParams(autoscheduler_params)
         params = expect(autoscheduler_params, AutoschedulerParams, "The autoscheduler")
         taken = self._snapshot(expect(target, Target, "A target"))
-        return autoschedule(taken, target, params, executor)
+        self._autoscheduled = autoschedule(taken, target, params, executor)
+        return self._autoscheduled
+
+    def apply_schedule(self, text: str, target: Target | None = None) -> None:
+        """Schedule its Funcs as a `%%schedule` cell with this text would.
+
+        Every Func and Var is in scope by its name, also those that a library made. The text is
+        run as Python. It takes the place of their schedule as `apply_autoscheduler`'s does.
+
+        >>> hl.Pipeline(out).apply_schedule("out.split(y, yo, yi, 8).parallel(yo)")
+        """
+        from halide_nb.language.plugins.applying import apply_text  # few programs need it
+
+        target = expect(target or get_jit_target_from_environment(), Target, "A target")
+        apply_text(self._snapshot(target), target, expect(text, str, "A schedule's text"))
 
     def invalidate_cache(self) -> None:
         """Forget the compiled code. A changed schedule does not need this."""

@@ -10,8 +10,9 @@ from halide_nb.cost.hints import Script, find_hints
 from halide_nb.cost.machine import Level, Machine
 from halide_nb.cost.model import predict
 from halide_nb.cost.workload import Workload
-from halide_nb.explorer.cell import FILE, Cell
+from halide_nb.explorer.cell import Cell
 from halide_nb.language.snapshot import identity_of, snapshot
+from halide_nb.language.source.reading import FILE
 from halide_nb.runtime.compiler import compile_pipeline
 
 FIRST_LINE = 2  # as under %%schedule

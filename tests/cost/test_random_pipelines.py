@@ -9,9 +9,10 @@ import halide_nb as hl
 from halide_nb.cost.hints import Script, find_hints
 from halide_nb.cost.model import predict
 from halide_nb.cost.workload import Workload
-from halide_nb.explorer.cell import FILE, Cell
+from halide_nb.explorer.cell import Cell
 from halide_nb.language.snapshot import bound_values, snapshot
 from halide_nb.language.source import schedule_text
+from halide_nb.language.source.reading import FILE
 from halide_nb.program.reference import compare, tolerance_for
 from halide_nb.program.resolve import resolve
 from halide_nb.runtime.compiler import compile_pipeline

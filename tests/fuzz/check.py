@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from halide_nb.errors import HalideError, ScheduleError
-from halide_nb.explorer.cell import Cell
 from halide_nb.ir.expr import Call, apply, const
 from halide_nb.ir.ops import Op
 from halide_nb.ir.traversal import keep, rewrite
 from halide_nb.ir.types import I32
 from halide_nb.language.snapshot import bound_values, snapshot
+from halide_nb.language.source.reading import read_schedule
 from halide_nb.program.algorithm import Data
 from halide_nb.program.reference import compare, evaluate
 from halide_nb.runtime.compiler import compile_pipeline
@@ -86,7 +86,7 @@ def _check(program, is_thorough, target):
     pipeline, buffers = variables["pipeline"], variables["buffers"]
     algorithm, schedule = snapshot(pipeline)
     if results := variables.get("results"):
-        pasted, _ = Cell(results.schedule_source).run(algorithm, target)
+        pasted, _ = read_schedule(results.schedule_source, algorithm, target)
         if stmt_of(algorithm, pasted, target) != stmt_of(algorithm, schedule, target):
             return Outcome("failed", "another Stmt when pasted back", results.schedule_source)
     given, params = bound_values(algorithm)

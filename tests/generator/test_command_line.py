@@ -8,7 +8,7 @@ import pytest
 
 import halide_nb as hl
 
-UNAVAILABLE = ("schedule", "featurization", "hlpipe")
+UNAVAILABLE = ("hlpipe",)
 FILE = """\
 import halide_nb as hl
 
@@ -69,9 +69,10 @@ def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
         ("-e stmt target=host amount", "Expected NAME=VALUE"),
         ("-e stmt target=host amount=many", "amount takes a value of type int"),
         ("-e stmt target=host amuont=2", "no GeneratorParam amuont. It has: amount"),
-        ("-e stmt target=host autoscheduler=Adams2019", "No autoscheduler"),
+        ("-e stmt target=host autoscheduler.seed=1", "needs autoscheduler=NAME"),
+        ("-e stmt target=host -s Adams2019", "Write autoscheduler=Adams2019"),
         ("-e stmt target=host -d 1", "-d asks for a gradient module"),
-        ("-e stmt target=host -p libautoschedule_adams2019.so", "is for Halide's C++ compiler"),
+        ("-e stmt target=host -p libother.so", "is for Halide's C++ compiler"),
         ("-e stmt target=host -p absent.py", "The plugin absent.py cannot be loaded"),
         ("-e stmt target=host -t nan", "-t takes a number of seconds"),
         (f"-e stmt target=host -o {os.devnull}", "-o takes a folder"),

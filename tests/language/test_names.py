@@ -19,10 +19,6 @@ ABSENT = {
         *.hexagon Func.copy_to_device Func.copy_to_host
         Module.append Module.submodules Module.resolve_submodules
     """,
-    "autoschedulers": """
-        Generator.autoscheduler GeneratorContext.autoscheduler_params
-        Module.*_auto_scheduler_results
-    """,
     "serialisation": "serialize_pipeline deserialize_pipeline deserialize_parameters",
     "the wheel's extension module": "halide_",
 }

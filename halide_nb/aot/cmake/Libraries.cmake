@@ -69,11 +69,12 @@ function(add_halide_library name)
       REGISTRATION=registration=.registration.cpp PYTHON_EXTENSION=python_extension=.py.cpp
       PYTORCH_WRAPPER=pytorch_wrapper=.pytorch.h COMPILER_LOG=compiler_log=.halide_compiler_log
       C_SOURCE=c_source=.halide_generated.cpp CPP_STUB=cpp_stub=.stub.h
-      SCHEDULE=schedule=.schedule.h FEATURIZATION=featurization=.featurization HLPIPE=hlpipe=.hlpipe)
+      SCHEDULE=schedule=.schedule.h HLPIPE=hlpipe=.hlpipe)
   set(outputs_of_each_target
       ASSEMBLY=assembly=.s BITCODE=bitcode=.bc LLVM_ASSEMBLY=llvm_assembly=.ll STMT=stmt=.stmt
       STMT_HTML=stmt_html=.stmt.html CONCEPTUAL_STMT=conceptual_stmt=.conceptual.stmt
-      CONCEPTUAL_STMT_HTML=conceptual_stmt_html=.conceptual.stmt.html)
+      CONCEPTUAL_STMT_HTML=conceptual_stmt_html=.conceptual.stmt.html
+      FEATURIZATION=featurization=.featurization)
   set(output_keywords ${shared_outputs} ${outputs_of_each_target})
   list(TRANSFORM output_keywords REPLACE "=.*" "")
   set(feature_keywords ${ARGN})

@@ -1,4 +1,4 @@
-"""Puts an autoscheduler's schedule on the user's own Funcs, in place of the one that they have."""
+"""Puts a whole schedule on the user's own Funcs, in place of the one that they have."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from concurrent.futures import Executor
 
 from halide_nb.ir.expr import Array, Param
 from halide_nb.language.autoscheduling import AutoschedulerParams, AutoSchedulerResults
-from halide_nb.language.plugins.running import Search
+from halide_nb.language.late_values import settle_schedule
+from halide_nb.language.plugins.running import Search, with_promises
+from halide_nb.language.plugins.vector_sizes import with_vector_sizes
 from halide_nb.language.records import (
     ArrayRecord,
     FuncRecord,
@@ -17,9 +19,11 @@ from halide_nb.language.records import (
 )
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.language.source import schedule_text
+from halide_nb.language.source.reading import FILE, read_schedule
 from halide_nb.program.algorithm import Data
 from halide_nb.program.autoscheduling import Request
 from halide_nb.program.diagnostics import warn
+from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import (
     Bound,
     Directive,
@@ -39,17 +43,28 @@ def autoschedule(
     algorithm, before = taken.algorithm(), taken.schedule()
     request = Request(algorithm, before, target, inputs=_inputs(taken), executor=executor)
     result = search.run(request)
-    _warn_of_losses(before, result.schedule, params.name)
-    reschedule(taken, result.schedule)
+    _warn_of_losses(before, result.schedule, f"{params.name}'s schedule")
+    named = with_vector_sizes(algorithm, result.schedule, target)
+    _reschedule(taken, named)
     return AutoSchedulerResults(
         Target(target),
         AutoschedulerParams(params.name, params.extra),
-        schedule_text(algorithm, result.schedule),
+        schedule_text(algorithm, named, declares=True),
         result.featurization or b"",
     )
 
 
-def reschedule(taken: Snapshot, schedule: Schedule) -> None:
+def apply_text(taken: Snapshot, target: Target, text: str) -> None:
+    algorithm, before = taken.algorithm(), taken.schedule()
+    written, _ = read_schedule(text, algorithm, target, as_written=True)
+    schedule = with_promises(written, algorithm, before)
+    settled = settle_schedule(schedule, target)
+    resolve(algorithm, settled)
+    _warn_of_losses(before, settled, "The schedule's text")
+    _reschedule(taken, schedule)
+
+
+def _reschedule(taken: Snapshot, schedule: Schedule) -> None:
     """The schedule must be a legal one for the snapshot's algorithm."""
     records: dict[Identity, Record] = dict(taken.records)
     for record in records.values():
@@ -89,13 +104,16 @@ def _inputs(taken: Snapshot) -> dict[Array | Param, Data | float]:
     }
 
 
-def _warn_of_losses(before: Schedule, after: Schedule, name: str) -> None:
-    """Only the user's own directives have a source. A bound goes when its Func is inlined."""
+def _warn_of_losses(before: Schedule, after: Schedule, what: str) -> None:
+    """Only those in the user's own code count. A bound goes when its Func is inlined."""
     lost = [
         it.source
         for it in before.directives
-        if it.source and it not in after.directives and not isinstance(it, Bound)
+        if it.source
+        and it.source.file != FILE
+        and it not in after.directives
+        and not isinstance(it, Bound)
     ]
     if lost:
         others = f", and of {len(lost) - 1} more" * (len(lost) > 1)
-        warn(f"{name}'s schedule takes the place of a directive on this line{others}.", lost[0])
+        warn(f"{what} takes the place of a directive on this line{others}.", lost[0])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import re
-import runpy
-from importlib import metadata
-from pathlib import PurePath
+import sys
+from importlib import import_module, metadata, util
+from pathlib import Path
+from types import ModuleType
 
 from halide_nb.errors import HalideError
 from halide_nb.program.autoscheduling import Autoscheduler
@@ -15,6 +15,8 @@ from halide_nb.target import Target
 GROUP = "halide_nb.autoschedulers"
 _HALIDES_PLUGIN = re.compile(r"(?:lib)?autoschedule_(\w+)(?:\.so|\.dylib|\.dll)?")
 _loaded: dict[str, Autoscheduler] = {}
+files: dict[str, str] = {}
+"""Where each that was loaded came from, so that another process can load it too."""
 
 
 def names() -> list[str]:
@@ -63,7 +65,7 @@ def why_not(autoscheduler: Autoscheduler, target: Target) -> str | None:
 
 
 def load(plugin: str) -> None:
-    if match := _HALIDES_PLUGIN.fullmatch(PurePath(plugin).name):
+    if match := _HALIDES_PLUGIN.fullmatch(Path(plugin).name):
         by_lower_case = {name.lower(): name for name in names()}
         find(by_lower_case.get(match[1].lower(), match[1]))
     elif plugin.endswith((".so", ".dylib", ".dll")):
@@ -72,11 +74,23 @@ def load(plugin: str) -> None:
         find(plugin)
     else:
         try:
-            is_file = plugin.endswith(".py")
-            members = runpy.run_path(plugin) if is_file else vars(importlib.import_module(plugin))
-        except (OSError, ImportError, ValueError, TypeError) as error:
-            raise HalideError(f"The plugin {plugin} cannot be loaded: {error}") from None
-        _loaded.update({key: it for key, it in members.items() if isinstance(it, Autoscheduler)})
+            module = _run_file(plugin) if plugin.endswith(".py") else import_module(plugin)
+        except Exception as error:
+            raise HalideError(f"The plugin {plugin} cannot be loaded: {error}") from error
+        for name, value in vars(module).items():
+            if isinstance(value, Autoscheduler):
+                _loaded[name], files[name] = value, module.__file__ or plugin
+
+
+def _run_file(file: str) -> ModuleType:
+    """It runs again each time, under a name that hides no other module."""
+    path = Path(file).resolve()
+    spec = util.spec_from_file_location(f"halide_nb_plugin_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _unknown(name: str) -> HalideError:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from halide_nb.errors import HalideError, ScheduleError
 from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.plugins import finding, parameters
+from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.autoscheduling import Autoscheduler, Request, Result, promises
 from halide_nb.program.resolve import check_device, resolve
 from halide_nb.program.schedule import Bound, Schedule
@@ -41,20 +41,23 @@ class Search:
         if request.executor is not None and not self.autoscheduler.measures:
             raise HalideError(f"{self.name} runs no candidates, so it has no use for an executor.")
         result = self.autoscheduler.run(request, self.parameters)
-        schedule = _with_promises(result.schedule, request)
+        schedule = with_promises(result.schedule, request.algorithm, request.schedule)
         try:
             check_device(resolve(request.algorithm, schedule), request.target)
         except ScheduleError as error:
             raise HalideError(f"{self.name} wrote an illegal schedule. {error}") from None
-        return dataclasses.replace(result, schedule=schedule)
+        # A directive's source is a line of the user's, and never one of the plugin's.
+        users = {it: it.source for it in request.schedule.directives}
+        directives = (replace(it, source=users.get(it)) for it in schedule.directives)
+        return replace(result, schedule=Schedule(tuple(directives)))
 
 
-def _with_promises(schedule: Schedule, request: Request) -> Schedule:
+def with_promises(schedule: Schedule, algorithm: Algorithm, before: Schedule) -> Schedule:
     """A bound on a Func that is no output promises nothing to a caller, so it may be dropped."""
     missing = [
         it
-        for it in promises(request.algorithm, request.schedule).directives
+        for it in promises(algorithm, before).directives
         if it not in schedule.directives
-        and not (isinstance(it, Bound) and it.func not in request.algorithm.outputs)
+        and not (isinstance(it, Bound) and it.func not in algorithm.outputs)
     ]
     return Schedule((*missing, *schedule.directives))

@@ -35,6 +35,7 @@ class DirectiveWriter:
     def __init__(self, expressions: ExpressionWriter) -> None:
         self._expressions = expressions
         self._scope = expressions.scope
+        self.names: dict[Enum, s.Name] = {}  # that the code has given to enumerators
 
     def methods(self, directive: d.FuncDirective) -> tuple[s.Method, ...]:
         is_stage = isinstance(directive, d.StageDirective)
@@ -53,7 +54,7 @@ class DirectiveWriter:
             case Expr():
                 return self._expressions.write(value)
             case Enum():
-                return s.enumerator(value)
+                return self.names.get(value) or s.enumerator(value)
             case bool() | int() | str():
                 return s.Literal(value)
             case list():

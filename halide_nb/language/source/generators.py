@@ -199,14 +199,20 @@ def _schedule_statements(
     if rules.declares_limits:
         schedule = Schedule(tuple(d for d in schedule.directives if not isinstance(d, LimitParam)))
     statements: list[s.Statement] = []
-    declared = _pure_vars(algorithm)
-    _declare_vars([v for v in loop_vars(schedule, scope) if v not in declared], scope, statements)
+    declare_new_loops(algorithm, schedule, scope, statements)
     expressions = ExpressionWriter(scope, operands(schedule), statements)
     expressions.declare_vector_sizes(s.Own("natural_vector_size"))
     if statements:
         statements.append(s.Blank())
     ScheduleWriter(expressions, is_portable=True).write(schedule)
     return statements
+
+
+def declare_new_loops(
+    algorithm: Algorithm, schedule: Schedule, scope: Scope, body: list[s.Statement]
+) -> None:
+    declared = _pure_vars(algorithm)
+    _declare_vars([var for var in loop_vars(schedule, scope) if var not in declared], scope, body)
 
 
 def _pure_vars(algorithm: Algorithm) -> Collection[Var]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 
 from halide_nb.ir.expr import Array, Expr, Field, NamedVar, Param, ReductionVar, Var
@@ -19,27 +21,40 @@ from halide_nb.program.naming import plain_name
 from halide_nb.program.schedule import Schedule
 
 _Branch = tuple[Array, int, tuple[Expr, ...]]
+_USES_FOR_A_NAME = 3
 _PREDEFINED = frozenset({*vars(builtins), "target"})  # a cell makes a Var of any other new name
 
 
-def schedule_text(algorithm: Algorithm, schedule: Schedule) -> str:
-    """The body of a `%%schedule` cell that records this schedule."""
+def schedule_text(algorithm: Algorithm, schedule: Schedule, *, declares: bool = False) -> str:
+    """The body of a `%%schedule` cell that records this schedule.
+
+    If it `declares` the new loops, which a cell has no need of, it also runs as plain Python.
+    """
     scope = Scope(algorithm, schedule)
     schedule = relevant(schedule, scope)
     if scope.fresh("target") != "target":  # a part of the pipeline hides the cell's target
         schedule = with_plain_sizes(schedule)
     statements: list[s.Statement] = []
     in_scope = {var for function in algorithm.functions for var in function.vars}
+    implied = []
     for var in loop_vars(schedule, scope):
         name = scope.identifier(var)
         # A made-up name has a counter in it, which would make the text differ between builds.
         label = var.name if var.name == plain_name(var.name) else name
         is_implied = isinstance(var, NamedVar) and label == name and name not in _PREDEFINED
-        if var not in in_scope and not is_implied:
+        if var not in in_scope and is_implied:
+            implied.append(name)
+        elif var not in in_scope:
             statements.append(s.Declare(name, s.library_call(loop_class(var), s.Literal(label))))
+    if declares and implied:
+        statements.insert(0, s.DeclareVars(tuple(implied)))
     expressions = ExpressionWriter(scope, operands(schedule), statements)
     expressions.declare_vector_sizes(s.Member(s.Name("target"), "natural_vector_size"))
-    ScheduleWriter(expressions).write(schedule)
+    writer = ScheduleWriter(expressions)
+    writer.name_tails(schedule)
+    if declares and statements:
+        statements.append(s.Blank())
+    writer.write(schedule)
     return PYTHON.statements(statements)
 
 
@@ -100,6 +115,16 @@ class ScheduleWriter:
         self._limits: dict[Param, d.LimitParam] = {}
         self._strides: dict[tuple[Array, int], d.Constrain] = {}
         self._open_chain: s.Chain | None = None
+
+    def name_tails(self, schedule: Schedule) -> None:
+        """Declare a short name for each tail strategy that is written several times."""
+        uses = Counter(tail for it in schedule.directives for tail in _tails(it))
+        for tail, count in uses.items():
+            if count >= _USES_FOR_A_NAME and tail is not d.TailStrategy.Auto:
+                words = re.findall("[A-Z][a-z]+", tail.name.removesuffix("WithIf"))
+                name = self._scope.fresh("_".join(words).lower())
+                self._statements.append(s.Declare(name, s.enumerator(tail), "TailStrategy"))
+                self._calls.names[tail] = s.Name(name)
 
     def write(self, schedule: Schedule) -> None:
         self._used_branches = {
@@ -204,6 +229,12 @@ class ScheduleWriter:
         else:
             method = self._calls.method("set_range", limit.lowest, limit.highest)
         self._call(self._scope.refer(limit.param), method)
+
+
+def _tails(directive: d.Directive) -> Iterable[d.TailStrategy]:
+    if isinstance(directive, d.Tile):
+        return dict.fromkeys(directive.tails)
+    return [directive.tail] if isinstance(directive, d.Split | d.SetLoopKind) else []
 
 
 def _untiled(tile: d.Tile) -> Iterator[d.Directive]:
