@@ -33,7 +33,11 @@ class AddDetail:
         value = hl.f32(self.src[x, y])
         self.sharp[x, y] = hl.u8_sat(value + self.amount * (value - self.blurred[x, y]))
 
-        self.sharp.parallel(y).vectorize(x, self.natural_vector_size(hl.Float(32)))
+        if self.using_autoscheduler():
+            for image in (self.src, self.blurred, self.sharp):
+                image.set_estimates([(0, 1920), (0, 1080)])
+        else:
+            self.sharp.parallel(y).vectorize(x, self.natural_vector_size(hl.Float(32)))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from halide_nb.autoschedulers.space.planner import Planner
 from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_wrappers
 from halide_nb.autoschedulers.space.search import beam_search, refined
 from halide_nb.autoschedulers.space.writing import schedule_of
+from halide_nb.language.handles import handles
 from halide_nb.program.autoscheduling import Autoscheduler, Progress, Request, Result, promises
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Stage",
     "Weights",
     "beam_search",
+    "handles",
     "loop_extents",
     "loops_of",
     "promises",

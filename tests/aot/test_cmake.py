@@ -3,7 +3,6 @@
 import contextlib
 import io
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -22,8 +21,10 @@ add_halide_python_extension_library(extension MODULE_NAME blurs HALIDE_LIBRARIES
 
 add_halide_library(for_arm FROM filters GENERATOR box_blur TARGETS arm-64-linux ASSEMBLY assembly
                    FEATURES cuda FEATURES[arm-64-linux] arm_dot_prod)
-add_halide_library(automatic FROM filters GENERATOR box_blur USE_RUNTIME runtime
-                   AUTOSCHEDULER Halide::Adams2019)
+add_halide_library(automatic FROM filters GENERATOR add_detail USE_RUNTIME runtime
+                   AUTOSCHEDULER Halide::Adams2019 PARAMS autoscheduler.beam_size=1
+                   TARGETS x86-64-linux-avx2 x86-64-linux SCHEDULE header FEATURIZATION features)
+message(STATUS "The features are ${features}")
 """
 
 
@@ -38,7 +39,9 @@ def build(tmp_path_factory):
     settings = {"HalideNb_DIR": printed.getvalue().strip()}
     settings |= dict.fromkeys(("HalideNb_PYTHON", "Python_EXECUTABLE"), sys.executable)
     options = (f"-D{name}={value}" for name, value in settings.items())
-    assert "The listing is portable.stmt" in run("cmake", source, "-B", source / "build", *options)
+    printed = run("cmake", source, "-B", source / "build", *options)
+    assert "The listing is portable.stmt" in printed
+    assert "The features are automatic-x86-64-linux-avx2-no_runtime.featurization;" in printed
     return source / "build"
 
 
@@ -64,8 +67,7 @@ def test_a_triple_has_its_own_features_and_a_library_its_own_runtime(build):
     assert "arm-64-linux-arm_dot_prod-no_runtime" in (build / "for_arm.s").read_text()
 
 
-def test_autoscheduler_alone_asks_for_one(build):
-    command = ["cmake", "--build", build, "--target", "automatic"]
-    process = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert process.returncode
-    assert "No autoscheduler is installed, so Adams2019 cannot be used." in process.stderr
+def test_an_autoscheduler_schedules_each_target(build):
+    run("cmake", "--build", build, "--target", "automatic")
+    assert (build / "automatic.schedule.h").read_text().count(".vectorize(") == 2
+    assert "sharp" in (build / "automatic-x86-64-linux-no_runtime.featurization").read_text()

@@ -55,6 +55,15 @@ blur.compute_root().prefetch(out, y, y).compute_with(out, y)
 out.clone_in(total).compute_root()
 out.never_partition([x, y]).store_in(hl.MemoryType.Heap).async_()
 """
+INCLUDED = """\
+guard = hl.TailStrategy.GuardWithIf
+out.split(y, yo, yi, 4, guard).parallel(yo).vectorize(x, 8, guard)
+level_2.update().rfactor(r.x, u).compute_at(out, yi)
+level.compute_at(out, yo).vectorize(x, 4, guard)
+sum.compute_at(out, yi).update().unroll(r.x)
+repeat_edge.compute_root().vectorize(hl._0, 4)
+src.in_().compute_root()
+"""
 
 
 def pasted(cell, name):
@@ -62,6 +71,28 @@ def pasted(cell, name):
     schedule = source_text("Schedule", algorithm, run_cell(algorithm, cell, as_written=True), name)
     generator = EXISTING.replace("Existing", name.title()).replace("existing", name)
     return official_cpp.with_schedule(generator, schedule)
+
+
+def included(folder):
+    """A Generator that calls the function of a `schedule` output, and arguments for it."""
+    src = hl.ImageParam(hl.Int(32), 2, "src")
+    x, y = hl.vars("x y")
+    first, second, out = hl.Func("level"), hl.Func("level"), hl.Func("out")
+    r = hl.RDom([(0, 4)], "r")
+    first[x, y] = hl.BoundaryConditions.repeat_edge(src)[x, y] * 2
+    second[x, y] = 0
+    second[x, y] += first[x, y + r]
+    out[x, y] = second[x, y] + hl.sum(r * x)
+    path = exported([out], [src], folder / "included.cpp")
+    pipeline, target = hl.Pipeline(out), hl.get_host_target()
+    pipeline.apply_schedule(INCLUDED)
+    module = pipeline.compile_to_module([src], "included", target)
+    module.set_auto_scheduler_results(hl.AutoSchedulerResults(target, hl.AutoschedulerParams("A")))
+    module.compile({hl.OutputFileType.schedule: folder / "included.schedule.h"})
+    call = "        apply_schedule_included(get_pipeline(), get_target());\n"
+    text = official_cpp.with_schedule(path.read_text(), call)
+    path.write_text(f'#include "included.schedule.h"\n{text}')
+    return {path: [np.ones((9, 21), np.int32), np.zeros((9, 21), np.int32)]}
 
 
 def export_yardstick(name, folder):
@@ -93,6 +124,7 @@ class Built:
         for program in PROGRAMS:
             path, arguments, expected = export_and_run(program, folder, ".cpp")
             runs[path], self.expected[path.stem] = arguments, expected
+        runs |= included(folder)
         self.verbose, types, _, path = export_of(1, folder, ".cpp")
         runs[path] = random_arguments(types)
         src = np.random.default_rng(0).integers(0, 99, (9, 22), np.int32)
@@ -134,6 +166,12 @@ def test_the_yardstick_is_right_on_official_halide(name, form, built):
 @pytest.mark.parametrize("name", [program.__name__ for program in PROGRAMS])
 def test_programs_survive(name, built):
     np.testing.assert_equal(built.results[name], built.expected[name])
+
+
+def test_the_schedule_output_schedules_a_pipeline_of_official_halide(built):
+    np.testing.assert_equal(built.results["included"][-1], np.tile(8 + 6 * np.arange(21), (9, 1)))
+    produced = re.findall(r"produce (\w+)", built.stmt("included", "host"))
+    assert {"src_im_global_wrapper", "repeat_edge", "level", "level_2_intm"} <= set(produced)
 
 
 def test_random_expressions_keep_their_types_and_values(built):
