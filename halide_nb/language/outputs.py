@@ -29,6 +29,7 @@ FileName = str | os.PathLike[str]
 Outputs = Mapping[OutputFileType, FileName]
 Arguments = Sequence[Any]
 _O = OutputFileType
+_OF_AN_AUTOSCHEDULER = frozenset[OutputFileType]({_O.schedule, _O.featurization})
 
 
 def _target(target: Target | None) -> Target:
@@ -132,7 +133,7 @@ def files_of(
     from halide_nb.aot.outputs import build, build_multitarget  # loading LLVM takes a while
 
     programs = [program for module in modules for program in module._renamed_programs()]
-    rest = {kind: it for kind, it in paths.items() if kind not in (_O.schedule, _O.featurization)}
+    rest = {kind: it for kind, it in paths.items() if kind not in _OF_AN_AUTOSCHEDULER}
     chosen = {kind: it for kind, it in paths.items() if kind not in rest}
     files = build_multitarget(programs, suffixes, rest) if modules[1:] else build(programs, rest)
     if chosen:
