@@ -11,6 +11,7 @@ from halide_nb.language.expr import size
 from halide_nb.language.variables import LoopName, loop_var
 from halide_nb.program import schedule
 from halide_nb.program.schedule import TailStrategy
+from halide_nb.signatures import shown_as
 from halide_nb.target import DeviceAPI
 
 _Form = tuple[str, ...]
@@ -65,39 +66,53 @@ class GpuDirectives:
         )
         return self._add(schedule.GpuLoops, blocks, threads, given["device_api"])
 
+    @shown_as(lambda self, block_x, block_y, device_api=_ANY_GPU: ...)
     def gpu_blocks(self, *args: Any, **named: Any) -> Self:
         """Run each iteration of one to three adjacent loops as a block of a GPU kernel.
 
-        for y:         gpu_blocks(x, y)    gpu_block y:
-            for x:            =>               gpu_block x:
+            for y:         gpu_blocks(x, y)    gpu_block y:
+                for x:            =>               gpu_block x:
+
+        >>> out.gpu_blocks(x, y)
         """
         return self._map("gpu_blocks", _BLOCK_FORMS, args, named)
 
+    @shown_as(lambda self, thread_x, thread_y, device_api=_ANY_GPU: ...)
     def gpu_threads(self, *args: Any, **named: Any) -> Self:
         """Run each iteration of one to three loops on a thread of the block that they are in.
 
-        gpu_block y:    gpu_threads(x)    gpu_block y:
-            for x:            =>              gpu_thread x:
+            gpu_block y:    gpu_threads(x)    gpu_block y:
+                for x:            =>              gpu_thread x:
+
+        >>> out.gpu_blocks(y)
+        >>> out.gpu_threads(x)
         """
         return self._map("gpu_threads", _THREAD_FORMS, args, named)
 
+    @shown_as(lambda self, block_x, block_y, thread_x, thread_y, device_api=_ANY_GPU: ...)
     def gpu(self, *args: Any, **named: Any) -> Self:
         """`gpu_blocks` of the first half of these loops, and `gpu_threads` of the second.
 
-        for y:         gpu(y, x)    gpu_block y:
-            for x:        =>            gpu_thread x:
+            for y:         gpu(y, x)    gpu_block y:
+                for x:        =>            gpu_thread x:
+
+        >>> out.gpu(y, x)
         """
         return self._map("gpu", _BOTH_FORMS, args, named)
 
     def gpu_lanes(self, thread_x: LoopName, device_api: DeviceAPI = _ANY_GPU) -> Self:
         """Run a loop on the threads of one warp, which can read each other's registers.
 
-        gpu_block y:    gpu_lanes(x)    gpu_block y:
-            for x:           =>             gpu_lane x:
+            gpu_block y:    gpu_lanes(x)    gpu_block y:
+                for x:           =>             gpu_lane x:
+
+        >>> out.split(x, xo, xi, 32).gpu_blocks(xo, y)
+        >>> out.gpu_lanes(xi)
         """
         device = expect(device_api, DeviceAPI, "A device API")
         return self._add(schedule.GpuLanes, loop_var(thread_x), device)
 
+    @shown_as(lambda self, x, y, bx, by, tx, ty, x_size, y_size, tail=TailStrategy.Auto: ...)
     def gpu_tile(self, *args: Any, **named: Any) -> Self:
         """Tile one to three loops, with a block for each tile and a thread for each of its points.
 
@@ -107,6 +122,8 @@ class GpuDirectives:
                                                                       gpu_thread tx in range(16):
 
         Without `bx` and `by`, the block loops keep the names x and y. `tail` may follow the sizes.
+
+        >>> out.gpu_tile(x, y, bx, by, tx, ty, 16, 8)
         """
         given = _bind("gpu_tile", _TILE_FORMS, ("tail", "device_api"), args, named)
         axes = [axis for axis in "xyz" if axis in given]
@@ -120,8 +137,10 @@ class GpuDirectives:
     def gpu_single_thread(self, device_api: DeviceAPI = _ANY_GPU) -> Self:
         """Run all of this stage's loops on one GPU thread, which keeps its data on the device.
 
-        for x:    gpu_single_thread()    gpu_block in range(1):
-                          =>                 gpu_thread in range(1):
-                                                 for x:
+            for x:    gpu_single_thread()    gpu_block in range(1):
+                              =>                 gpu_thread in range(1):
+                                                     for x:
+
+        >>> total.update().gpu_single_thread()
         """
         return self._add(schedule.GpuSingleThread, expect(device_api, DeviceAPI, "A device API"))

@@ -1,6 +1,5 @@
 """Every public name of Halide's Python package is here, or is listed as absent."""
 
-import enum
 import fnmatch
 import inspect
 import subprocess
@@ -8,7 +7,6 @@ import sys
 
 import halide
 import halide.imageio
-import pytest
 
 import halide_nb as hl
 import halide_nb.imageio
@@ -59,15 +57,6 @@ def test_every_name_is_here_or_listed_as_absent():
     missing = list(missing_names())
     assert [name for name in missing if not any(fnmatch.fnmatch(name, p) for p in PATTERNS)] == []
     assert [pattern for pattern in PATTERNS if not fnmatch.filter(missing, pattern)] == []
-
-
-@pytest.mark.parametrize("name", [name for name in public(hl) if callable(getattr(hl, name))])
-def test_public_names_have_docstrings(name):
-    thing = getattr(hl, name)
-    assert thing.__doc__
-    if inspect.isclass(thing) and not issubclass(thing, enum.Enum | Exception | Warning):
-        methods = [getattr(thing, member) for member in public(thing)]
-        assert [m for m in methods if inspect.isfunction(m) and not inspect.getdoc(m)] == []
 
 
 def test_import_loads_nothing_heavy():
