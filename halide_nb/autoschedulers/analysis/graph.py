@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from halide_nb.autoschedulers.analysis.coordinates import CoordinateReader, Point
+from halide_nb.autoschedulers.analysis.coordinates import CoordinateReader, Point, loops_of
 from halide_nb.autoschedulers.analysis.estimates import Estimates
 from halide_nb.autoschedulers.analysis.operations import Operations, operations_of
 from halide_nb.ir.expr import HAS_UNDEF, Array, Call, Const, Expr, Field, Var, shape
@@ -102,6 +102,16 @@ class Stage:
         """Whether it is a reduction that can take its terms in any order and grouping."""
         combiners = self.ordered and find_combiners(self.node.array, self.definition)
         return bool(combiners and all(it.commutes and not it.overwrites for it in combiners))
+
+    @property
+    def scatters(self) -> bool:
+        """Whether it commutes, and where it stores depends on its ordered loops."""
+        return self.commutes and any(loops_of(self.store) >> loop & 1 for loop in self.ordered)
+
+    @property
+    def has_atomic_instruction(self) -> bool:
+        """Whether its updates could be atomic without a lock, on every kind of machine."""
+        return self.commutes and len(self.node.types) == 1 and self.node.types[0].bits >= 32
 
     def is_constant(self, loop: int) -> bool:
         """Whether a loop has the same extent on every call, wherever the Func is computed."""

@@ -106,6 +106,24 @@ class Work:
         return list(found.values())
 
     @cached_property
+    def size(self) -> float:
+        """Of its code, in operations and loads."""
+        return self.operations().count + sum(map(len, self.reads.values()))
+
+    def strided_share(self, loop: int) -> float:
+        """Of its loads and stores, those that are not side by side along a loop."""
+        accesses = [(self.stage.store, 1), *((point, count) for _, point, count, _ in self.groups)]
+        strided = total = 0.0
+        for point, count in accesses:
+            spans = (len(it) for at, it in enumerate(self.stage.spans) if loops_of(point) >> at & 1)
+            total += (times := count * math.prod(spans))
+            is_dense = not point or (
+                abs(point[0].steps[loop]) <= 2 and not point[0].erratic >> loop & 1
+            )
+            strided += times * (not is_dense or loops_of(point[1:]) >> loop & 1)
+        return strided / total
+
+    @cached_property
     def narrowest_bytes(self) -> int:
         return min(type_.bytes for node in self.envelopes for type_ in node.types)
 

@@ -25,7 +25,6 @@ from halide_nb.errors import HalideError
 Matrix = NDArray[np.float64]
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.npz")
-INPUTS = len(TERMS) + len(FACTS)
 
 _DISPATCH_CYCLES, _TASK_CYCLES = 5000.0, 100.0
 _PRICE_OF_A_COPY = 0.0005  # so that of two equal schedules, the one with less code wins
@@ -39,16 +38,18 @@ class Weights:
     output_bias: Matrix
 
     @staticmethod
-    def neutral(width: int = 1) -> Weights:
-        shapes = ((INPUTS, width), (width,), (width, len(TERMS)), (len(TERMS),))
+    def neutral(terms: int = len(TERMS), facts: int = len(FACTS)) -> Weights:
+        shapes = ((terms + facts, 1), (1,), (1, terms), (terms,))
         return Weights(*map(np.zeros, shapes))
 
     @staticmethod
-    def load(path: Path = SHIPPED_WEIGHTS) -> Weights:
+    def load(
+        path: Path = SHIPPED_WEIGHTS, terms: int = len(TERMS), facts: int = len(FACTS)
+    ) -> Weights:
         try:
             with np.load(path) as file:
                 weights = Weights(**{name: file[name].astype(np.float64) for name in file})
-            weights.scales(np.zeros(INPUTS)).reshape(len(TERMS))
+            weights.scales(np.zeros(terms + facts)).reshape(terms)
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise HalideError(f"{path} does not hold this cost model's weights: {error}") from None
         return weights

@@ -22,7 +22,7 @@ def with_partial_results(graph: Graph, cores: int) -> Graph:
     for node in graph.funcs:
         for stage in () if node.must_be_inline or cores == 1 else node.stages:
             added += _rfactor(stage, cores * _TASKS_PER_CORE, names)
-    return _extended(graph, added)
+    return extended(graph, added)
 
 
 def _rfactor(stage: Stage, tasks: int, names: Names) -> Iterator[d.Directive]:
@@ -37,13 +37,19 @@ def _rfactor(stage: Stage, tasks: int, names: Names) -> Iterator[d.Directive]:
         return
     var, func, index = stage.variables[loop], stage.node.array, stage.index
     if (size := sizes[loop] // tasks) > 1:
-        stem = names[var].replace(".", "")
-        outer, inner = (ReductionVar(names.fresh(stem + end)) for end in "oi")
-        factor = const(I32, 1 << (size.bit_length() - 1))
-        yield d.Split(var, outer, inner, factor, func=func, stage=index)
-        var = outer
+        yield (split := split_in_two(stage, loop, size, names))
+        var = split.outer
     preserved = ((var, named_var(names.fresh("part"))),)
     yield d.RFactor(preserved, Array(f"{func.name}_intm"), func=func, stage=index)
+
+
+def split_in_two(stage: Stage, loop: int, most: int, names: Names) -> d.Split:
+    """Of a reduction loop, by the largest power of two up to `most`."""
+    var = stage.variables[loop]
+    stem = names[var].replace(".", "")
+    outer, inner = (ReductionVar(names.fresh(stem + end)) for end in "oi")
+    factor = const(I32, 1 << (most.bit_length() - 1))
+    return d.Split(var, outer, inner, factor, func=stage.node.array, stage=stage.index)
 
 
 def with_wrappers(graph: Graph) -> Graph:
@@ -69,9 +75,9 @@ def with_wrappers(graph: Graph) -> Graph:
         for image in reused:
             wrapper = Array(f"{image.name}_in_{node.name}")
             added.append(d.Wrap((node.array,), wrapper, func=image.array))
-    return _extended(graph, added)
+    return extended(graph, added)
 
 
-def _extended(graph: Graph, added: list[d.Directive]) -> Graph:
+def extended(graph: Graph, added: list[d.Directive]) -> Graph:
     setup = d.Schedule((*graph.setup.directives, *added))
     return Graph(graph.algorithm, setup) if added else graph

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 from halide_nb.cost.core import overlapped
-from halide_nb.cost.gpu.devices import WARP
+from halide_nb.cost.gpu.devices import WARP, Gpu, Occupancy
 from halide_nb.cost.gpu.launches import KernelReport
 from halide_nb.cost.gpu.warps import SECTOR_BYTES, Request, Work, follow_warps
 from halide_nb.cost.statements import Statement
@@ -20,11 +20,31 @@ from halide_nb.cost.workload import Workload
 from halide_nb.ir import stmt as st
 from halide_nb.ir.expr import Buffer
 
-_LAUNCH_SECONDS = 4e-6
+LAUNCH_SECONDS = 4e-6
 _LOADED_SECTOR_CYCLES, _STORED_SECTOR_CYCLES = 0.5, 1.0  # stores go through to the second cache
-_ATOMIC_CYCLES = 2.0  # for each lane that waits for another
+ATOMIC_CYCLES = 2.0  # for each lane that waits for another
 _WARPS_TO_HIDE_LATENCY = 24
-_SHARPNESS = 2.0
+SHARPNESS = 2.0
+
+
+class Pace(NamedTuple):
+    """How well one launch uses the device."""
+
+    busy: float
+    """How many multiprocessors are at work, on average."""
+    hiding: float
+    """The part of its peak rate that a multiprocessor reaches with the warps that it has."""
+    cycle: float
+    """The seconds that one cycle of one warp adds to the launch."""
+    bandwidth: float
+
+    @staticmethod
+    def of(gpu: Gpu, blocks: int, threads: int, occupancy: Occupancy) -> Pace:
+        rounds = math.ceil(blocks / gpu.multiprocessors)
+        busy, resident = blocks / rounds, min(max(occupancy.blocks, 1), rounds)
+        hiding = min(resident * math.ceil(threads / WARP) / _WARPS_TO_HIDE_LATENCY, 1.0)
+        bandwidth = gpu.bandwidth * min(2 * hiding * busy / gpu.multiprocessors, 1)
+        return Pace(busy, hiding, 1 / (gpu.hertz * busy * hiding), bandwidth)
 
 
 class KernelCost:
@@ -46,12 +66,8 @@ class KernelCost:
         self.work = {it: work[it.stmt] for it in statements if it.stmt in work}
         self.blocks = max(math.prod(extent or 0 for extent in report.blocks), 1)
         self.threads = max(math.prod(extent or 0 for extent in report.threads), 1)
-        self.busy = self.blocks / math.ceil(self.blocks / gpu.multiprocessors)
-        """How many multiprocessors are at work, on average."""
-        resident = min(max(self.occupancy.blocks, 1), math.ceil(self.blocks / gpu.multiprocessors))
-        self.hiding = min(resident * math.ceil(self.threads / WARP) / _WARPS_TO_HIDE_LATENCY, 1.0)
-        """The part of its peak rate that a multiprocessor reaches with the warps that it has."""
-        self._cycle = 1 / (gpu.hertz * self.busy * self.hiding)
+        pace = Pace.of(gpu, self.blocks, self.threads, self.occupancy)
+        self.busy, self.hiding, self._cycle, self._bandwidth = pace
         self._charge(workload)
 
     @property
@@ -82,20 +98,19 @@ class KernelCost:
         missing = {
             it: min(sizes.get(self._own_symbol(it), n) / n, 1) for it, n in moved.items() if n
         }
-        rate = gpu.bandwidth * min(2 * self.hiding * self.busy / gpu.multiprocessors, 1)
         memory = {
             statement: sum(_bytes(it, work) * missing.get(it.buffer, 0) for it in work.requests)
-            / rate
+            / self._bandwidth
             for statement, work in self.work.items()
         }
         totals = [sum(it.values()) * self._cycle for it in (issue, port)] + [sum(memory.values())]
-        whole = overlapped(*totals, sharpness=_SHARPNESS)
+        whole = overlapped(*totals, sharpness=SHARPNESS)
         self._scale = self.launch.runs * whole / (sum(totals) or 1)
         for statement, work in self.work.items():
             statement.computation += issue[statement] * self._cycle * self._scale
             statement.movement += (port[statement] * self._cycle + memory[statement]) * self._scale
             statement.remarks += self._remarks(work)
-        self.launch.computation += self.launch.runs * _LAUNCH_SECONDS
+        self.launch.computation += self.launch.runs * LAUNCH_SECONDS
         self.launch.remarks += self._launch_remarks()
 
     def _launch_remarks(self) -> list[str]:
@@ -133,12 +148,17 @@ class KernelCost:
         return f"{subject} is coalesced: {sectors}."
 
 
+def port_cycles(turns: float, lines: float, is_shared: bool, is_store: bool) -> float:
+    """Of one request by a warp."""
+    per_sector = _STORED_SECTOR_CYCLES if is_store else _LOADED_SECTOR_CYCLES
+    return turns if is_shared else max(turns * per_sector, lines)
+
+
 def _cycles(request: Request, statement: Statement) -> float:
-    per_sector = _STORED_SECTOR_CYCLES if request.is_store else _LOADED_SECTOR_CYCLES
-    cycles = request.turns if request.is_shared else max(request.turns * per_sector, request.lines)
+    cycles = port_cycles(request.turns, request.lines, request.is_shared, request.is_store)
     stmt = statement.stmt
     if request.is_store and isinstance(stmt, st.Store) and stmt.mode is st.StoreMode.ATOMIC:
-        cycles += request.collisions * _ATOMIC_CYCLES
+        cycles += request.collisions * ATOMIC_CYCLES
     return cycles
 
 

@@ -23,7 +23,7 @@ from halide_nb.lowering.vectors import constant_stride
 
 SECTOR_BYTES, _LINE_BYTES = 32, 128
 _BANKS, _BANK_BYTES = 32, 4
-_WIDEST_ACCESS = 16  # bytes, for one thread
+WIDEST_ACCESS = 16  # bytes, for one thread
 _FEWEST_WARPS = 64
 _DATA_BITS = 12  # of an integer that is read from memory
 _FREE = frozenset({Op.REINTERPRET, Op.BROADCAST, Op.LIKELY, Op.RAMP})
@@ -225,32 +225,39 @@ class _Sample:
     def _requests(self, buffer: Buffer, index: Expr, is_store: bool, at: _Place) -> list[Request]:
         """A vector is cut into the widest pieces that it can be, and the first stands for all."""
         size, lanes = buffer.element.bytes, index.type.lanes
-        width = min(size * lanes, _WIDEST_ACCESS) if constant_stride(index) == 1 else size
+        width = min(size * lanes, WIDEST_ACCESS) if constant_stride(index) == 1 else size
         indices, *nudged = self._all_copies(index)
         steps = tuple(int(np.median((it - indices)[at.active])) for it in nudged)
         steps = () if self._is_data(index) else steps
-        # A lane that is switched off goes with one that is not.
-        leaders = indices[np.arange(self._count), at.active.argmax(axis=1)]
-        addresses = np.where(at.active, indices, leaders[:, None]) * size
-        touched = _distinct(addresses).sum(axis=1) * width
-        if is_shared := buffer in self._shared:
-            words = np.sort(_units(addresses, width, _BANK_BYTES), axis=1)
-            in_bank = (words % _BANKS)[:, :, None] == np.arange(_BANKS)
-            turns = (in_bank & _distinct(words)[:, :, None]).sum(axis=1).max(axis=1)
-        else:
-            turns = _distinct(_units(addresses, width, SECTOR_BYTES)).sum(axis=1)
-        fewest = np.minimum(
-            -(-touched // (_BANKS * _BANK_BYTES if is_shared else SECTOR_BYTES)), turns
-        )
-        same = (addresses[:, :, None] == addresses[:, None, :]) & at.active[:, None, :]
-        lines, collisions = _distinct(addresses // _LINE_BYTES).sum(axis=1), same.sum(2).max(1)
-
-        def mean(values: Lanes) -> float:
-            return float(np.average(values, weights=at.weights))
-
-        counts = mean(turns), mean(fewest), mean(lines), mean(collisions)
-        request = Request(buffer, is_store, is_shared, *counts, steps)
+        is_shared = buffer in self._shared
+        turns = count_turns(indices * size, at.active, width, is_shared, at.weights)
+        request = Request(buffer, is_store, is_shared, *turns, steps)
         return [request] * math.ceil(size * lanes / width)
+
+
+def count_turns(
+    addresses: Lanes,
+    active: NDArray[np.bool_],
+    width: int,
+    is_shared: bool,
+    weights: NDArray[np.float64] | None = None,
+) -> tuple[float, float, float, float]:
+    """A Request's turns, fewest turns, lines and collisions, if each lane touches `width` bytes."""
+    # A lane that is switched off goes with one that is not.
+    leaders = addresses[np.arange(len(addresses)), active.argmax(axis=1)]
+    addresses = np.where(active, addresses, leaders[:, None])
+    touched = _distinct(addresses).sum(axis=1) * width
+    if is_shared:
+        words = np.sort(_units(addresses, width, _BANK_BYTES), axis=1)
+        in_bank = (words % _BANKS)[:, :, None] == np.arange(_BANKS)
+        turns = (in_bank & _distinct(words)[:, :, None]).sum(axis=1).max(axis=1)
+    else:
+        turns = _distinct(_units(addresses, width, SECTOR_BYTES)).sum(axis=1)
+    fewest = np.minimum(-(-touched // (_BANKS * _BANK_BYTES if is_shared else SECTOR_BYTES)), turns)
+    same = (addresses[:, :, None] == addresses[:, None, :]) & active[:, None, :]
+    lines, collisions = _distinct(addresses // _LINE_BYTES).sum(axis=1), same.sum(2).max(1)
+    means = np.average([turns, fewest, lines, collisions], axis=1, weights=weights)
+    return float(means[0]), float(means[1]), float(means[2]), float(means[3])
 
 
 def _units(addresses: Lanes, width: int, unit: int) -> Lanes:
