@@ -68,7 +68,8 @@ class Campaign(ExitStack):
         if self.is_autoscheduled:
             scheduler = partial(draw_autoscheduling, autoscheduler, parameters, target)
         self.draw = partial(draw, scheduler=None if against_halide else scheduler)
-        self.ours = self.enter_context(Sandbox(prepare))
+        # PoCL's optimiser can take ten seconds of a core for one kernel.
+        self.ours = self.enter_context(Sandbox(prepare, 240 if self.is_on_device else 60))
         self.unoptimised = self.enter_context(Sandbox(prepare))  # PoCL reads its options once
         self.official = self.enter_context(Sandbox(timeout=120)) if against_halide else None
 
