@@ -79,6 +79,8 @@ class Stage:
     dimensions: tuple[int | None, ...]
     """The dimension of the Func that each loop runs over, or None for those of the RDom."""
     spans: tuple[range, ...]
+    given_order: tuple[Var, ...]
+    """Of its loops, until it is scheduled. An rfactor leaves a new pure loop among the RDom's."""
     store: Point = ()
     reads: dict[Node, dict[Point, int]] = field(default_factory=dict)
     """The points of each other Func or input, with the bytes that are read at each."""
@@ -139,6 +141,7 @@ class Graph:
         stored = (d.ComputeAt(d.Place.ROOT, func=array) for array in arrays)
         self._plan = plan = resolve(algorithm, d.Schedule((*setup.directives, *stored)))
         functions = [func.function for func in plan.stored]
+        self._stage_plans = {func.function.array: func.stages for func in plan.stored}
         self._regions = Regions(functions, self.estimates.value)
         self._nodes = {
             image.array: self._external(image.array, (image.type,)) for image in plan.images
@@ -214,7 +217,9 @@ class Graph:
         domain = (span or range(1) for span in self._regions.domain(definition))
         spans = (*domain, *(box[at] for at in pure))
         dimensions = (*(None for _ in definition.domain), *pure)
-        stage = Stage(node, index, definition, variables, dimensions, spans)
+        loops = reversed(self._stage_plans[node.array][index].loops)
+        order = tuple(loop.var for loop in loops if loop.var in variables)
+        stage = Stage(node, index, definition, variables, dimensions, spans, order)
         scope = {var: (span[0], span[-1]) for var, span in zip(variables, spans, strict=True)}
         stores = lanes(definition)
         exprs = [definition.predicate, *(it for store in stores for part in store for it in part)]

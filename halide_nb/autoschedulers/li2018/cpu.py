@@ -9,6 +9,7 @@ from halide_nb import autoschedulers as auto
 _LEAST_SHARED = 1 << 15  # operations that are worth waking other cores for
 _ATOMIC_OPERATIONS = 60  # as many as take as long as one atomic update
 _TASKS_PER_CORE = 4
+_GATHER = 1.3
 _SUMS = 4  # that grow side by side, so that none waits for its last addition
 
 
@@ -18,19 +19,25 @@ def cpu_loops(nest: auto.Nest, processor: auto.Processor) -> auto.Loops:
     sizes = [len(span) for span in stage.spans]
 
     def waste(loops: auto.Loops) -> float:
-        """A lane that gathers costs about as much as a whole dense vector."""
+        """Gathering a vector is a little slower than loading its lanes in turn."""
         costs = (
-            (1 + 4 * work.strided_share(loop)) / min(lanes, sizes[loop])
+            1 / min(lanes, sizes[loop]) + _GATHER * work.strided_share(loop)
             for loop, lanes in loops.vectors
         )
         return next(costs, 1.0)
 
-    loops = min(options.starts(), key=waste)
+    starts = options.starts()
+    loops = min([*starts, _scalar(options, starts[0])], key=waste)
     if stage.ordered and not stage.scatters:
         loops = options.fit(_with_more_sums(stage, loops)) or loops
     if processor.cores == 1 or math.prod(sizes) * (work.size + 1) < _LEAST_SHARED:
         return loops._replace(tasks=())
     return _atomic(work, loops, processor.cores) or loops
+
+
+def _scalar(options: auto.LoopOptions, loops: auto.Loops) -> auto.Loops:
+    plain = loops._replace(vectors=())
+    return plain._replace(tasks=next(options.tasks(plain), ()))
 
 
 def _with_more_sums(stage: auto.Stage, loops: auto.Loops) -> auto.Loops:

@@ -12,7 +12,7 @@ from halide_nb.autoschedulers.analysis.work import Factors, Work
 from halide_nb.autoschedulers.model.processor import Processor
 from halide_nb.autoschedulers.space.arrangement import Placement
 from halide_nb.autoschedulers.space.choices import Loops
-from halide_nb.ir.expr import HAS_EFFECTS, TRUE
+from halide_nb.ir.expr import HAS_EFFECTS
 
 _SHORT = 4  # a loop such as that over colours
 _LONGEST_UNROLLED = 16
@@ -37,7 +37,7 @@ class LoopOptions:
         for loop in self._vector_loops()[:2] or (None,):
             vectors = () if loop is None else ((loop, self._lanes),)
             rows = Loops.plain(self._stage)._replace(vectors=vectors)
-            found.append(rows._replace(tasks=next(self._tasks(rows), ())))
+            found.append(rows._replace(tasks=next(self.tasks(rows), ())))
             if loop in self._stage.free and not self._is_root:
                 others = tuple((it, self._extents[it]) for it in self._stage.free if it != loop)
                 found.append(rows._replace(vectors=((loop, self._extents[loop]),), unrolled=others))
@@ -64,7 +64,7 @@ class LoopOptions:
             yield loops._replace(vectors=vectors, unrolled=unrolled)
         yield from (loops._replace(unrolled=it) for it in self._unrollings(loops))
         yield from (loops._replace(order=it) for it in self._orders(loops))
-        yield from (loops._replace(tasks=it) for it in (*self._tasks(loops), ()))
+        yield from (loops._replace(tasks=it) for it in (*self.tasks(loops), ()))
 
     def _vector_loops(self) -> list[int]:
         """Those along which something is dense, and the first that is long."""
@@ -81,8 +81,10 @@ class LoopOptions:
 
     def _can_sum_lanes(self) -> bool:
         stage = self._stage
-        is_simple = len(stage.node.types) == 1 and stage.definition.predicate is TRUE
-        return is_simple and stage.commutes and not loops_of(stage.store) >> stage.ordered[0] & 1
+        if len(stage.node.types) > 1 or not stage.commutes:
+            return False
+        is_guarded = stage.variables[stage.ordered[0]] in stage.definition.predicate.free
+        return not (is_guarded or loops_of(stage.store) >> stage.ordered[0] & 1)
 
     def _vectors(self, loops: Loops) -> Iterator[Factors]:
         yield ()
@@ -127,7 +129,7 @@ class LoopOptions:
             moved.insert(at, loop)
             yield (*moved[:depth], *ordered, *moved[depth:])
 
-    def _tasks(self, loops: Loops) -> Iterator[Factors]:
+    def tasks(self, loops: Loops) -> Iterator[Factors]:
         """Strips along each long loop, the outermost first, and then tiles and planes."""
         if not self._is_root:
             return

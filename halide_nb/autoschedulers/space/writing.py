@@ -92,7 +92,7 @@ class StageWriter:
         self._stage, self._loops, self._names = nest.work.stage, nest.loops, names
         self._extents = loop_extents(self._stage, nest.placement.region)
         self._running = [level.site.loop for level in reversed(nest.levels)]
-        self._order = list(self._stage.variables)
+        self._order = list(self._stage.given_order)
         self._idle: set[Var] = set()  # loops of one iteration, whose place does not matter
         self.serial = dict(enumerate(self._stage.variables))
         self.directives: list[d.Directive] = []
