@@ -44,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     _add_lab(commands)
     _add_target(commands)
+    _add_retrain(commands)
     cmake = commands.add_parser("cmake-dir", help="print the folder of the CMake package HalideNb")
     cmake.set_defaults(run=lambda _: print(Path(__file__).with_name("aot") / "cmake"))
 
@@ -114,6 +115,24 @@ def _is_valid(text: str) -> bool:
     except HalideError as error:
         print(f"halide-nb: {error}", file=sys.stderr)
     return Target.validate_target_string(text)
+
+
+def _add_retrain(commands: _Commands) -> None:
+    retrain = commands.add_parser(
+        "retrain",
+        help="train Adams2019's cost model on this machine",
+        description="Time schedules of random pipelines, a second or two for each, and write"
+        " weights for Adams2019's parameter weights_path. Keep the machine quiet meanwhile.",
+    )
+    retrain.add_argument("path", type=Path, help="the file to write, such as weights.npz")
+    retrain.add_argument("--pipelines", type=int, default=300, help="default: %(default)s")
+    retrain.set_defaults(run=_retrain)
+
+
+def _retrain(options: argparse.Namespace) -> None:
+    from halide_nb.autoschedulers.model.training import train  # loading the compiler takes a while
+
+    train(options.path, options.pipelines)
 
 
 def _add_lab(commands: _Commands) -> None:

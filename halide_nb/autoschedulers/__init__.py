@@ -2,7 +2,7 @@
 
 from halide_nb.autoschedulers.analysis.coordinates import loops_of
 from halide_nb.autoschedulers.analysis.graph import Graph, Node, Stage
-from halide_nb.autoschedulers.analysis.tiles import loop_extents
+from halide_nb.autoschedulers.analysis.tiles import loop_extents, touched
 from halide_nb.autoschedulers.analysis.work import Work
 from halide_nb.autoschedulers.gpu.features import GPU_FACTS, GPU_TERMS
 from halide_nb.autoschedulers.gpu.hosts import keep_on_host
@@ -70,6 +70,7 @@ __all__ = [
     "refined",
     "schedule_of",
     "thread_counts",
+    "touched",
     "with_partial_results",
     "with_thread_sums",
     "with_wrappers",

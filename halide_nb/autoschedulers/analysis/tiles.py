@@ -8,6 +8,7 @@ from functools import cache
 
 from halide_nb.autoschedulers.analysis.coordinates import Interval, Point, envelopes
 from halide_nb.autoschedulers.analysis.graph import Graph, Node, Stage
+from halide_nb.autoschedulers.analysis.work import Work
 
 Extents = tuple[int, ...]
 
@@ -16,7 +17,7 @@ _ROUNDING = 1e-6
 
 class Tiles:
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self.graph = graph
         self._places = {node: place for place, node in enumerate(graph.funcs)}
         self._tiles: dict[tuple[Stage, Extents], tuple[dict[Node, Extents], Iterator[None]]] = {}
         self._envelopes = cache(_envelopes)
@@ -40,7 +41,7 @@ class Tiles:
                 boxes[producer] = covering(points, spans, boxes.get(producer))
 
         read(owner, middle(owner, tile))
-        for node in self._graph.funcs[self._places[owner.node] + 1 :]:
+        for node in self.graph.funcs[self._places[owner.node] + 1 :]:
             if (box := boxes.get(node)) is not None:
                 for dimension in node.indivisible:
                     box[dimension] = node.box[dimension][0], node.box[dimension][-1]
@@ -89,3 +90,22 @@ def extents_of(box: Sequence[Interval], node: Node) -> Extents:
             for (low, high), most in zip(box, node.extents, strict=True)
         ]
     )
+
+
+def touched(work: Work, tile: Extents) -> list[Extents]:
+    """What a tile of a stage touches of each of `work.envelopes`."""
+    spans = middle(work.stage, tile)
+    boxes = [extents_of(covering(points, spans), node) for node, points in work.envelopes.items()]
+    return [
+        _no_more_than(box, work, node, tile)
+        for node, box in zip(work.envelopes, boxes, strict=True)
+    ]
+
+
+def _no_more_than(box: Extents, work: Work, node: Node, tile: Extents) -> Extents:
+    """Reads that data scatters over a large box touch only some of it."""
+    most, extents = math.prod(tile) * len(work.reads.get(node, (None,))), list(box)
+    for dimension in reversed(range(len(box))):
+        if (excess := math.prod(extents) // most) > 1:
+            extents[dimension] = max(extents[dimension] // excess, 1)
+    return tuple(extents)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 
 from halide_nb.autoschedulers.analysis.coordinates import Point, loops_of
 from halide_nb.autoschedulers.analysis.graph import Node
+from halide_nb.autoschedulers.analysis.tiles import loop_extents
 from halide_nb.autoschedulers.model.processor import Processor
 from halide_nb.autoschedulers.model.traffic import Traffic
 from halide_nb.autoschedulers.space.arrangement import Nest, Storage
@@ -34,10 +35,15 @@ class Terms:
     iterations: float = 0.0
     loop_starts: float = 0.0
     tails: float = 0.0
+    edges: float = 0.0
+    pressure: float = 0.0
+    dot_products: float = 0.0
     productions: float = 0.0
     l1_misses: float = 0.0
     l2_misses: float = 0.0
     runs: float = 0.0
+    unforeseen_l1_misses: float = 0.0
+    unforeseen_l2_misses: float = 0.0
     memory: float = 0.0
 
     def values(self) -> list[float]:
@@ -61,6 +67,8 @@ class Features:
         self.terms = terms = Terms()
         self._count_arithmetic()
         self._count_accesses()
+        self.code_size = sum(terms.values()) / self._iterations
+        """The cycles of one iteration, which also tell how long it takes to compile."""
         self._count_dependences(sum(terms.values()))
         self._count_loops(sum(terms.values()))
         flows = traffic.of(nest)
@@ -70,6 +78,8 @@ class Features:
         terms.runs = sum(
             flow.runs * cycles for flow, cycles in zip(flows, _RUN_CYCLES, strict=True)
         )
+        terms.unforeseen_l1_misses = flows[0].unforeseen / _BYTES_PER_CYCLE[0] / 2
+        terms.unforeseen_l2_misses = (flows[1].unforeseen + flows[2].unforeseen * 2) / 12
 
     def facts(self) -> list[float]:
         nest, stage = self._nest, self._stage
@@ -102,12 +112,15 @@ class Features:
         return math.prod([n for loop, n in self._nest.loops.vectors if loops >> loop & 1])
 
     def _registers(self, loops: int, size: float) -> float:
-        return max(self._lanes(loops) * size / self._processor.vector_bytes, 1)
+        return math.ceil(self._lanes(loops) * size / self._processor.vector_bytes - 0.25) or 1
 
     def _count_arithmetic(self) -> None:
         operations = self._nest.work.operations(self._nest.loops.unrolled)
         for loops, (count, size) in operations.by_loops.items():
-            if count and loops & self._vector_loops:
+            if len(self._nest.loops.vectors) > 1:  # a few products go in one instruction
+                sums = self._registers(loops_of(self._stage.store), self._stage.node.element_bytes)
+                self.terms.dot_products += self._times(loops) * count * sums / 6
+            elif count and loops & self._vector_loops:
                 each = self._registers(loops, size / count)
                 self.terms.vector_arithmetic += self._times(loops) * count * each / 3
             else:
@@ -197,10 +210,34 @@ class Features:
             terms.loop_starts += starts * (3 + buffers + min(level.trips / 4, 15))
         if nest.levels and nest.loops.vectors and not nest.loops.shifts:
             terms.tails = busy / nest.levels[-1].trips * 0.5
+        terms.edges = busy * self._share_at_edges()
+        # Many values are live at once in a large body, and more so in copies of it.
+        copies = math.prod(n for _, n in nest.loops.unrolled) * self._registers(
+            -1, nest.work.narrowest_bytes
+        )
+        live = math.sqrt(nest.work.operations().count * copies) * 1.5
+        terms.pressure = busy * max(1 - self._processor.registers / max(live, 1), 0) / 2
         size = math.prod(placement.allocation) * self._stage.node.element_bytes
         is_allocated = not (self._stage.index or placement.slides) and size > LARGEST_ON_STACK
         terms.productions = self._productions * (1 + 20 * placement.slides + 30 * is_allocated)
         terms.productions += 300 * (not placement.level)
+
+    def _share_at_edges(self) -> float:
+        """Of the work, in tiles whose unrolled copies keep their guards."""
+        nest, whole = self._nest, 1.0
+        here, everywhere = (
+            loop_extents(self._stage, it)
+            for it in (nest.placement.region, self._stage.node.extents)
+        )
+        factors = (
+            (*nest.loops.unrolled, *nest.loops.vectors)
+            if self._stage.ordered
+            else nest.loops.unrolled
+        )
+        for loop, factor in () if nest.loops.shifts else factors:
+            for extent in {here[loop], everywhere[loop]}:
+                whole *= 1 - bool(extent % factor) / math.ceil(extent / factor)
+        return 1 - whole
 
 
 def _stride_of(node: Node, storage: Storage | None, dimension: int) -> float:

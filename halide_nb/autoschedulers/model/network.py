@@ -27,7 +27,10 @@ Matrix = NDArray[np.float64]
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.npz")
 
 _DISPATCH_CYCLES, _TASK_CYCLES = 5000.0, 100.0
-_PRICE_OF_A_COPY = 0.0005  # so that of two equal schedules, the one with less code wins
+_LARGE_CODE = 600.0  # cycles in one iteration, beyond which LLVM takes seconds
+# So that a directive is written only if it pays: shares of its stage's time, and of a cycle for
+# each point of the outputs.
+_PRICE_OF_A_COPY, _PRICE_OF_A_SPLIT, _PRICE_FOR_EACH_POINT = 0.001, 0.015, 0.001
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class Model:
     def __init__(self, tiles: Tiles, processor: Processor, weights: Weights) -> None:
         self.processor, self._weights = processor, weights
         self._traffic = Traffic(tiles, processor.caches)
+        outputs = (node for node in tiles.graph.funcs if node.is_external)
+        self._price = _PRICE_FOR_EACH_POINT * sum(math.prod(node.extents) for node in outputs)
         self.questions = 0
         self.nest_seconds = cache(self._nest_seconds)
 
@@ -84,7 +89,8 @@ class Model:
 
     def _nest_seconds(self, nest: Nest) -> float:
         self.questions += 1
-        terms, facts = self.features(nest)
+        features = Features(nest, self.processor, self._traffic)
+        terms, facts = np.array(features.terms.values()), features.facts()
         *own, memory = (terms * self._weights.scales(inputs_of(terms, facts))).tolist()
         level = nest.levels[0] if nest.levels else nest.placement.level
         speedup = self.processor.speedup(level.tasks if level else 1)
@@ -92,5 +98,11 @@ class Model:
         cycles = sum(own) / speedup + memory / math.sqrt(speedup)
         if nest.levels and nest.levels[0].site.loop == TASK:
             cycles += _DISPATCH_CYCLES + nest.levels[0].trips * _TASK_CYCLES
-        copies = math.prod(n for _, n in nest.loops.unrolled) + len(nest.loops.tasks)
-        return float(cycles * (1 + _PRICE_OF_A_COPY * copies) / HERTZ)
+        loops = nest.loops
+        copies, splits = math.prod(n for _, n in loops.unrolled), len(loops.tasks + loops.unrolled)
+        splits += len(loops.vectors) + (loops.order != tuple(sorted(loops.order)))
+        cycles *= 1 + _PRICE_OF_A_COPY * copies + _PRICE_OF_A_SPLIT * splits
+        cycles += self._price * (splits + 1 + features.code_size / 20)
+        if loops.vectors or loops.unrolled:
+            cycles *= 1 + (features.code_size / _LARGE_CODE) ** 4
+        return float(cycles / HERTZ)

@@ -12,7 +12,7 @@ from halide_nb.language.snapshot import snapshot
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
 
-_LARGEST = 12_000_000  # points of a Func
+_SMALLEST, _LARGEST = 50_000, 12_000_000  # points of a Func
 _MOST_TERMS = 400_000_000  # of a reduction
 
 
@@ -60,7 +60,7 @@ class _Builder:
         ]
         for _ in range(rng.randint(2, 6)):
             made = rng.choice(steps)(values[-1])
-            if made and min(made.width, made.height) >= 24 and made.points <= _LARGEST:
+            if made and min(made[1:3]) >= 24 and _SMALLEST <= made.points <= _LARGEST:
                 values.append(self._join(made, rng.choice(values)) if rng.random() < 0.25 else made)
         out = self._pointwise(values[-1])
         out.func.set_estimates([(0, extent) for extent in out[1:]])
@@ -88,8 +88,13 @@ class _Builder:
         return _Value(self._func(edged[self._x - 3, self._y - 3, self._c]), *extents)
 
     def _weighted(self, taps: list[Any]) -> Any:
-        if self._rng.random() < 0.15:
+        if self._rng.random() < 0.1:
             return reduce(hl.max, taps)
+        if self._rng.random() < 0.1:  # some rounds of a sorting network
+            for start in range(min(len(taps), 8)):
+                for at in range(start % 2, len(taps) - 1, 2):
+                    pair = taps[at : at + 2]
+                    taps[at : at + 2] = hl.min(*pair), hl.max(*pair)
         total = reduce(operator.add, (tap * self._rng.randint(1, 5) for tap in taps))
         return total / self._rng.choice([7, 16, 16])
 
@@ -137,11 +142,22 @@ class _Builder:
         extents[at] = min(extents[at], _MOST_TERMS * extents[at] // (of.points * depth))
         if extents[at] < 16:
             return None
+        if self._type.bits() < 32 and self._rng.random() < 0.6:
+            return self._narrow_product(of, at, depth, extents)
         r, total = hl.RDom([(0, depth)]), self._func(0)
         matrix = self._image(self._type, extents[at], depth)
         read = tuple(r.x if index == at else var for index, var in enumerate(point))
         total[tuple(point)] += of.func[read] * matrix[point[at], r.x]
         return _Value(total, *extents)
+
+    def _narrow_product(self, of: _Value, at: int, depth: int, extents: list[int]) -> _Value:
+        """Bytes are summed in 32 bits, four at a time."""
+        point, r, total = (self._x, self._y, self._c), hl.RDom([(0, 4), (0, depth // 4)]), hl.Func()
+        matrix = self._image(hl.Int(8), 4, extents[at], depth // 4)
+        read = tuple(r.y * 4 + r.x if index == at else var for index, var in enumerate(point))
+        total[point] = 0
+        total[point] += hl.i32(hl.u8(of.func[read])) * hl.i32(matrix[r.x, point[at], r.y])
+        return _Value(self._func(total[point] >> 8), *extents)
 
     def _shrink(self, of: _Value) -> _Value:
         x, y, c, by = self._x, self._y, self._c, self._rng.choice([2, 2, 2, 3, 4, 8])

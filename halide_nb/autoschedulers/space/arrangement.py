@@ -100,7 +100,8 @@ class Arrangement:
             tile[loop] *= level.trips
             whole = self.tiles.needed(stage, tuple(tile), node)
             moving = [at for at, extent in enumerate(region) if whole[at] > extent]
-            if len(moving) == 1 and whole[at := moving[0]] < region[at] * level.trips:
+            # A ring along the dense dimension would scatter the lanes of a vector.
+            if len(moving) == 1 and (at := moving[0]) and whole[at] < region[at] * level.trips:
                 step = max(round(whole[at] / level.trips), 1) if level.trips < whole[at] else 1
                 ring = min(1 << (region[at] - 1).bit_length(), whole[at])
                 fresh, kept = ((*region[:at], it, *region[at + 1 :]) for it in (step, ring))

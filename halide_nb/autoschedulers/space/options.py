@@ -96,7 +96,8 @@ class LoopOptions:
             yield from (((loop, it),) for it in (sorted(widths) if is_current else [self._lanes]))
         if loops.vectors and loops.vectors[-1][0] in stage.free and self._can_sum_lanes():
             first = stage.ordered[0]  # a few narrow products make one dot product
-            if stage.is_constant(first) and self._extents[first] in (2, 4):
+            is_narrow = not stage.node.types[0].is_float and self._work.narrowest_bytes < 4
+            if is_narrow and stage.is_constant(first) and self._extents[first] in (2, 4):
                 yield (first, self._extents[first]), loops.vectors[-1]
 
     def _unrollings(self, loops: Loops) -> Iterator[Factors]:
@@ -153,10 +154,8 @@ class LoopOptions:
     def fit(self, loops: Loops) -> Loops | None:
         """With no factor beyond its loop's extent. None if it is too much code."""
         extents = self._extents
-        widest = {it: 1 << (extents[it] - 1).bit_length() for it, _ in loops.vectors}
-        vectors = tuple(
-            (it, min(n, widest[it])) for it, n in loops.vectors if min(n, extents[it]) > 1
-        )
+        wanted = ((it, min(n, extents[it])) for it, n in loops.vectors)
+        vectors = tuple((it, self._whole_registers(n)) for it, n in wanted if n > 1)
         unrolled = tuple(
             (it, min(n, extents[it])) for it, n in loops.unrolled if min(n, extents[it]) > 1
         )
@@ -166,11 +165,15 @@ class LoopOptions:
         registers = max(math.prod(n for _, n in vectors) // max(self._lanes, 1), 1)
         copies = math.prod(n for _, n in unrolled) * registers
         size = self._work.operations().count + sum(map(len, self._work.reads.values()))
-        if copies > 2 * _MOST_COPIES or (copies > 1 and copies * size > _MOST_CODE):
+        if copies > _MOST_COPIES or (copies > 1 and copies * size > _MOST_CODE):
             return None
         if registers > 4 * len(vectors) > 0:
             return None
         return Loops(loops.order, vectors, unrolled, tasks, loops.shifts)
+
+    def _whole_registers(self, lanes: int) -> int:
+        step = min(1 << (lanes - 1).bit_length(), max(self._lanes, 1))
+        return -(-lanes // step) * step
 
 
 def _power_of_two(near: float) -> int:

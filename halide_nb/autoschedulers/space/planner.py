@@ -221,7 +221,7 @@ class Planner(BasePlanner):
             for placement in dict.fromkeys(
                 state.placement(node, level, it) for it in (False, True)
             ):
-                for innermost in dict.fromkeys(layouts):
+                for innermost in dict.fromkeys([0] if placement.slides else layouts):
                     works = map(state.work_of, node.stages)
                     loops = tuple(self._options(work, placement).starts()[0] for work in works)
                     yield Choice(loops, level.site if level else None, placement.slides, innermost)
