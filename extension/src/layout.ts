@@ -13,6 +13,7 @@ const SHARES = { conceptual_stmt: 1.4, stmt: 1.4, changes: 1.4 };
 
 export function loadLayout({ kind, open }: State): Layout {
   const initial = { open, shares: { ...SHARES } };
+  if (kind === null) return initial;
   try {
     return { ...initial, ...JSON.parse(localStorage.getItem(keyOf(kind))!) } as Layout;
   } catch {
@@ -21,6 +22,7 @@ export function loadLayout({ kind, open }: State): Layout {
 }
 
 export function saveLayout({ kind }: State, layout: Layout): void {
+  if (kind === null) return;
   try {
     localStorage.setItem(keyOf(kind), JSON.stringify(layout));
   } catch {

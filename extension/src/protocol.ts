@@ -70,9 +70,11 @@ export interface Sweep {
 export interface State {
   title: string;
   subtitle: string;
-  /** Views of one kind share a layout, which starts with these panes open. */
-  kind: string;
+  /** Views of one kind share a layout, which starts with these panes open. Null shares none. */
+  kind: string | null;
   open: PaneName[];
+  /** The version to compare with at first, if not the one before. */
+  base?: number | null;
   /** Oldest first. There are none on a page of code that was never run. */
   versions: Summary[];
   /** The explorer's own target, and then the others that its versions were compiled for. */

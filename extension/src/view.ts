@@ -42,6 +42,7 @@ export class ExplorerView implements Session, PaneEvents {
     readonly host: Host,
   ) {
     this.layout = loadLayout(host.state());
+    this.view.base = host.state().base ?? undefined;
     const names = (Object.keys(PANES) as PaneName[]).filter((name) => host.offers(name));
     this.panes = names.map((name) => new Pane(name, this, this));
     const toggles = this.panes.map((pane) => pane.toggle);

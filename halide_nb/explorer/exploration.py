@@ -132,6 +132,17 @@ class Explorer:
         """
         return self.attempt(Cell(textwrap.dedent(text)))
 
+    def show(self, *panes: str) -> object:
+        """A widget that stays on the newest version so far, with these panes open.
+
+        A pane is named by its title, in lower case and with underscores.
+
+        >>> widget = ex.show("conceptual_stmt", "traversal")
+        """
+        from halide_nb.explorer.widget import ExplorerWidget, panes_called
+
+        return ExplorerWidget(self, "cell", panes_called(panes))
+
     def attempt(self, cell: Cell, cancel: threading.Event | None = None) -> Version:
         """As `schedule`. With `cancel` it is a live edit, which is shown after its first run."""
         try:

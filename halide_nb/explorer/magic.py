@@ -8,17 +8,24 @@ from typing import Any
 import numpy as np
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 import halide_nb as hl
 from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.exploration import Explorer
-from halide_nb.explorer.widget import ExplorerWidget
+from halide_nb.explorer.widget import ExplorerWidget, panes_called
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import identity_of
 from halide_nb.language.source.reading import free_names
 from halide_nb.program.algorithm import Algorithm
+
+_OPTIONS = MagicArgumentParser("%%schedule")  # type: ignore[no-untyped-call]
+_OPTIONS.add_argument("explorer", nargs="?")
+_OPTIONS.add_argument("name", nargs="*")
+_OPTIONS.add_argument("--vs", nargs="+", default=())
+_OPTIONS.add_argument("--show", nargs="+", default=())
 
 
 def register() -> None:
@@ -59,24 +66,33 @@ class _ScheduleMagic:
         schedule, and starts from the bare algorithm. It sees the pipeline's Funcs, inputs and Vars,
         `hl`, `target`, and the notebook's numbers and lists of Funcs. New loops need no
         declaration.
+
+        At the end of the first line, `--vs 0` picks the version to compare with, by its number or
+        its name, and `--show stmt diff` picks the open panes.
         """
-        variable, _, version_name = " ".join(line.partition("#")[0].split()).partition(" ")
-        explorer = self._explorer(variable)
+        options = _OPTIONS.parse_args(line.partition("#")[0].split())
+        explorer, rival = self._explorer(options.explorer), " ".join(options.vs)
+        try:
+            shown = panes_called(options.show)
+            key = int(rival) if rival.isdecimal() else rival
+            base = explorer.version(key).number if rival else None
+        except HalideError as error:
+            raise UsageError(str(error)) from None
         borrowed = _borrowed(cell, self._shell.user_ns, explorer.problem.algorithm)
         try:
             # Either way, the lines keep the numbers that they have in the cell.
             version = explorer.attempt(Cell(borrowed + cell, first_line=1 if borrowed else 2))
         except HalideError as error:
-            self._show(explorer)
+            self._show(ExplorerWidget(explorer, "cell", shown))
             # The widget has the whole message, and the kernel's stack is no part of the story.
             summary = f"{type(error).__name__}: {error}".splitlines()[:1]
             error._render_traceback_ = lambda: summary  # type: ignore[attr-defined]
             raise
-        version.name = version_name
+        version.name = " ".join(options.name)
         explorer.notify()
-        self._show(explorer)
+        self._show(ExplorerWidget(explorer, "cell", shown, base))
 
-    def _explorer(self, name: str) -> Explorer:
+    def _explorer(self, name: str | None) -> Explorer:
         if not name:
             raise UsageError("Name the explorer, as in: %%schedule ex")
         explorer = self._shell.user_ns.get(name)
@@ -84,8 +100,7 @@ class _ScheduleMagic:
             raise UsageError(f"{name} is not an explorer. Make one with: {name} = hl.explore(...)")
         return explorer
 
-    def _show(self, explorer: Explorer) -> None:
-        widget = ExplorerWidget(explorer, "cell")
+    def _show(self, widget: ExplorerWidget) -> None:
         display(widget)  # type: ignore[no-untyped-call]
         if self._running_cell:
             # Running the cell has cleared its last widget from view, but not from memory.

@@ -32,6 +32,7 @@ class Build:
 
     compilation: Compilation
     program: bytes  # the Algorithm and the Schedule, for `transport.loads`
+    loop_nest: str
     warnings: tuple[str, ...]
     seconds: float
     missing_device: str
@@ -154,6 +155,11 @@ class Version:
     def time(self) -> str:
         """`seconds` for people."""
         return format_seconds(self.timing.best) if self.timing else "not timed"
+
+    @property
+    def loop_nest(self) -> str:
+        """The outline of the loops, as `print_loop_nest` gives it."""
+        return self.build.loop_nest
 
     @property
     def conceptual_stmt(self) -> str:

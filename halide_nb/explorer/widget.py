@@ -2,6 +2,7 @@
 
 import html
 import threading
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -26,6 +27,13 @@ _OPEN_AT_FIRST: dict[Kind, list[str]] = {
     "cell": ["conceptual_stmt", "assembly"],
     "sweep": ["sweep"],
 }
+# By their titles, as users name them, and then by the front end's names.
+_PANES = {
+    **{name: name for name in ("schedule", "conceptual_stmt", "stmt", "llvm_ir", "assembly")},
+    **{name: name for name in ("device_code", "hints", "profile", "traversal", "history", "sweep")},
+    "diff": "changes",
+    "picture": "output",
+}
 # These need no worker, so they go with a new version: a busy kernel delays none of them.
 _SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly", "device_code"})
 _SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
@@ -45,12 +53,15 @@ class ExplorerWidget(anywidget.AnyWidget):
     state: "traitlets.Dict[str, Any]" = traitlets.Dict().tag(sync=True)
     first_panes: "traitlets.Dict[str, str]" = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, explorer: "Explorer", kind: Kind) -> None:
-        self._explorer, self._kind = explorer, kind
+    def __init__(
+        self, explorer: "Explorer", kind: Kind, shown: Sequence[str] = (), base: int | None = None
+    ) -> None:
+        """`shown` comes from `panes_called`, and takes the place of the remembered layout."""
+        self._explorer, self._layout, self._base = explorer, None if shown else kind, base
+        self._open = self._to_send_ahead = list(shown) or _OPEN_AT_FIRST[kind]
         self._is_live = kind != "cell"
         self._refreshing = threading.Lock()
         self._versions, self._error = list(explorer.history), explorer.error
-        self._to_send_ahead = _OPEN_AT_FIRST[kind]
         self._variable = _variable_of(explorer)
         super().__init__(state=self._state(), first_panes=self._first_panes())
         self.on_msg(self._receive)
@@ -81,8 +92,9 @@ class ExplorerWidget(anywidget.AnyWidget):
         sweep = self._explorer.last_sweep if self._is_live else None
         labels = {str(Target(label)): label for label in _DEVICE_TARGETS}
         return panes.state(self._explorer, self._versions) | {
-            "kind": self._kind,
-            "open": _OPEN_AT_FIRST[self._kind],
+            "kind": self._layout,
+            "open": self._open,
+            "base": self._base,
             "error": self._error,
             "variable": self._variable,
             "typicalTargets": [*labels, *_TYPICAL_TARGETS],
@@ -170,6 +182,14 @@ class ExplorerWidget(anywidget.AnyWidget):
             return {"outcome": "exists", "message": f"{path} {state}."}
         self._explorer.export(path, number, replace_source=replace)
         return {"outcome": "written", "message": f"Wrote version {number} to {path}."}
+
+
+def panes_called(names: Sequence[str]) -> list[str]:
+    """The front end's names for the panes that a user asks for."""
+    for name in names:
+        if name not in _PANES:
+            raise HalideError(f"There is no pane called {name!r}. There are: {', '.join(_PANES)}.")
+    return [_PANES[name] for name in names]
 
 
 def _variable_of(explorer: "Explorer") -> str:

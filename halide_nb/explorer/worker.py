@@ -26,6 +26,7 @@ from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.language.source.reading import FILE
 from halide_nb.program import transport
 from halide_nb.program.algorithm import Algorithm
+from halide_nb.program.loop_nest import format_loop_nest
 from halide_nb.program.reference import evaluate
 from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import Schedule
@@ -86,6 +87,7 @@ class Worker:
         return Build(
             compilation=Compilation.of(compiled, workload),
             program=transport.dumps((replace(algorithm, images=without_data), code.written)),
+            loop_nest=format_loop_nest(compiled.plan),
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
             missing_device=missing_device or "",

@@ -57,10 +57,35 @@ def test_an_error_has_the_cells_line_and_no_stack(shell, capsys, second_line):
     assert "Traceback" not in shown
 
 
-@pytest.mark.parametrize(("line", "message"), [("", "Name the explorer"), ("g", "not an explorer")])
-def test_the_explorer_must_be_named(shell, line, message):
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "Name the explorer"),
+        ("g", "not an explorer"),
+        ("ex --show pictures", "no pane called 'pictures'.*picture"),
+        ("ex --vs strips", "no version 'strips'"),
+        ("ex --vs", "expected at least one argument"),
+        ("ex --fast", "unrecognized arguments: --fast"),
+    ],
+)
+def test_a_bad_first_line_is_refused_before_anything_runs(shell, line, message):
     with pytest.raises(UsageError, match=message):
         shell.run_cell_magic("schedule", line, "pass")
+    assert len(shell.user_ns["ex"].history) == 1
+
+
+def test_a_cell_picks_its_rival_and_its_panes(shell):
+    shell.run_cell("%%schedule ex by fours --vs 0 --show diff stmt  # why\ng.unroll(column, 4)")
+    ex = shell.user_ns["ex"]
+    (widget,) = (observer.__self__ for observer in ex.observers)
+    pinned = ex.show("picture")
+    stored = ex.schedule("f_2.compute_root()")
+
+    assert "unrolled" in ex.version("by fours").loop_nest
+    assert "consume" in stored.loop_nest
+    assert (widget.state["open"], widget.state["kind"]) == (["changes", "stmt"], None)
+    assert widget.state["base"] == 0
+    assert (pinned.state["open"], len(pinned.state["versions"])) == (["output"], 2)
 
 
 def test_running_a_cell_again_frees_its_last_widget(shell):
