@@ -154,6 +154,8 @@ def _open_lab(options: argparse.Namespace) -> None:
     first = min(path for path in _copy_tutorials(folder) if path.suffix == ".ipynb")
     print(f"The tutorials are in {folder}", flush=True)
     os.chdir(folder)
+    # In cells and terminals, `python` and `halide-nb` are these, with no environment to activate.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     settings = [
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{first.name}",
