@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUNDLE := halide_nb/explorer/static/explorer.js
 # An install copies the tutorials, so it is out of date when they change.
-INSTALLED_FROM := pyproject.toml $(wildcard tutorials/*.ipynb tutorials/images/*)
+INSTALLED_FROM := pyproject.toml $(wildcard tutorials/*.* tutorials/images/*)
 
 .PHONY: lab test test-cuda lint format wheel system-packages
 

@@ -59,7 +59,7 @@ def test_a_wheel_works_outside_the_checkout_without_node_or_a_compiler(tmp_path,
 
     with running_lab(tmp_path / "copy", tmp_path, home / "bin/halide-nb"):
         pass
-    for original in (*ROOT.glob("tutorials/*.ipynb"), *ROOT.glob("tutorials/images/*")):
+    for original in (*ROOT.glob("tutorials/*.*"), *ROOT.glob("tutorials/images/*")):
         copy = tmp_path / "copy" / original.relative_to(ROOT / "tutorials")
         assert copy.read_bytes() == original.read_bytes()
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.lab import running_lab
 
-EDITED = """%%schedule ex
+EDITED = """%%schedule ex threads --show conceptual_stmt assembly
 sharp.split(y, yo, yi, 77).reorder(x, c, yi, yo).vectorize(x, 8).parallel(yo)
 detail.compute_at(sharp, yi).vectorize(x, 8)
 gray.compute_at(sharp, yo).vectorize(x, 8)"""
@@ -56,7 +56,7 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     expect(last.locator(".jp-OutputArea")).to_contain_text("sharpen.html")
     assert "@hl.generator" in (folder / "sharpen.py").read_text()
 
-    cell = cell_with(page, ".parallel(yo)")
+    cell = cell_with(page, "ex threads")
     stmt = cell.get_by_role("region", name="Conceptual Stmt")
     assembly = cell.get_by_role("region", name="Assembly")
     expect(cell).to_contain_text("sharp, version 4")
@@ -106,4 +106,10 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     assert "split(y, yo, yi, 77)" in (folder / "sharpen.py").read_text()
 
     # The explorer's own cell has followed along.
-    expect(cell_with(page, "hl.explore(sharp")).to_contain_text("sharp, version 5")
+    expect(cell_with(page, "always the newest")).to_contain_text("sharp, version 5")
+
+    # One that was asked to stay has stayed, with its own panes.
+    first = cell_with(page, "hl.explore(sharp")
+    expect(first).to_contain_text("sharp, version 0")
+    expect(first.get_by_role("region", name="Conceptual Stmt")).to_be_visible()
+    expect(first.get_by_role("region", name="Assembly")).to_be_hidden()

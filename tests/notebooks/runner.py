@@ -19,7 +19,6 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ("tutorials", "notebooks")
 STATED_TIME = re.compile(r"\d\s*(?:[nµum]s|(?:nano|micro|milli)?seconds?)\b")
 
 
@@ -44,7 +43,7 @@ def runs(request, tmp_path, tmp_path_factory, monkeypatch):
         if cell.cell_type == "markdown":
             assert not STATED_TIME.search(cell.source), "A time is measured, and never stated."
 
-    for name in FOLDERS:
+    for name in {"tutorials", request.path.parent.name}:  # all use the tutorials' photographs
         shutil.copytree(ROOT / name, tmp_path / name)
     for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(name, str(tmp_path / name))
