@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.lab import running_lab
 
-EDITED = """%%schedule ex threads --show conceptual_stmt assembly
+EDITED = """%%schedule ex
 sharp.split(y, yo, yi, 77).reorder(x, c, yi, yo).vectorize(x, 8).parallel(yo)
 detail.compute_at(sharp, yi).vectorize(x, 8)
 gray.compute_at(sharp, yo).vectorize(x, 8)"""
