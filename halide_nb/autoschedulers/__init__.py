@@ -18,57 +18,122 @@ from halide_nb.autoschedulers.model.processor import Processor
 from halide_nb.autoschedulers.space.arrangement import Arrangement, Nest, Placement
 from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops, Site
 from halide_nb.autoschedulers.space.options import LoopOptions
-from halide_nb.autoschedulers.space.planner import BasePlanner, Options, Planner
+from halide_nb.autoschedulers.space.planner import BasePlanner, Options, Planner, producers
 from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_wrappers
 from halide_nb.autoschedulers.space.search import beam_search, refined
 from halide_nb.autoschedulers.space.writing import schedule_of
+from halide_nb.autoschedulers.trials.job import Outcome
+from halide_nb.autoschedulers.trials.session import Trials
+from halide_nb.errors import HalideError
+from halide_nb.ir.expr import (
+    HAS_EFFECTS,
+    Apply,
+    Array,
+    Const,
+    Expr,
+    Field,
+    ReductionVar,
+    Var,
+    apply,
+    const,
+    named_var,
+    shape,
+)
+from halide_nb.ir.kinds import LoopKind
+from halide_nb.ir.ops import Op
+from halide_nb.ir.traversal import postorder
+from halide_nb.ir.types import BOOL, I32
+from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.handles import handles
+from halide_nb.language.plugins.running import Search
+from halide_nb.program import schedule as directives
+from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.autoscheduling import Autoscheduler, Progress, Request, Result, promises
+from halide_nb.program.drafts.loops import UnnamedLoop
+from halide_nb.program.naming import Names
+from halide_nb.program.plan import OUTERMOST, AxisFuse, Plan, StagePlan
+from halide_nb.program.resolve import legal_sites, resolve
+from halide_nb.program.schedule import Schedule, TailStrategy
 
 __all__ = [
+    "BOOL",
     "FACTS",
     "GPU_FACTS",
     "GPU_TERMS",
+    "HAS_EFFECTS",
+    "I32",
+    "OUTERMOST",
     "TASK",
     "TERMS",
+    "Algorithm",
+    "Apply",
     "Arrangement",
+    "Array",
     "Autoscheduler",
+    "AutoschedulerParams",
+    "AxisFuse",
     "BasePlanner",
     "Choice",
     "Choices",
+    "Const",
     "Device",
+    "Expr",
+    "Field",
     "GpuModel",
     "GpuOptions",
     "Graph",
+    "HalideError",
+    "LoopKind",
     "LoopOptions",
     "Loops",
     "Model",
+    "Names",
     "Nest",
     "Node",
+    "Op",
     "Options",
+    "Outcome",
     "Placement",
+    "Plan",
     "Planner",
     "Processor",
     "Progress",
+    "ReductionVar",
     "Request",
     "Result",
+    "Schedule",
+    "Search",
     "Site",
     "Stage",
+    "StagePlan",
+    "TailStrategy",
     "Tiling",
+    "Trials",
+    "UnnamedLoop",
+    "Var",
     "Weights",
     "Work",
+    "apply",
     "beam_search",
+    "const",
+    "directives",
     "gpu_schedule_of",
     "handles",
     "is_in_block",
     "keep_on_host",
     "kernel_with",
+    "legal_sites",
     "loop_extents",
     "loops_of",
     "misfits",
+    "named_var",
+    "postorder",
+    "producers",
     "promises",
     "refined",
+    "resolve",
     "schedule_of",
+    "shape",
     "thread_counts",
     "touched",
     "with_partial_results",

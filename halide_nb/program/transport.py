@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import io
 import pickle
+from collections.abc import Sequence
 from typing import Any
 
 from halide_nb.ir.expr import Expr
@@ -16,22 +17,38 @@ from halide_nb.ir.traversal import postorder
 from halide_nb.program.plan import OUTERMOST
 
 
-def dumps(value: object) -> bytes:
-    """The bytes of anything picklable, such as an Algorithm with its Schedule and inputs."""
+def dumps(value: object, known: Sequence[object] = ()) -> bytes:
+    """The bytes of anything picklable, such as an Algorithm with its Schedule and inputs.
+
+    What is `known` goes by its position, and `loads` takes its counterpart from there.
+    """
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    _Pickler(file, known).dump(value)
     return file.getvalue()
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes, known: Sequence[object] = ()) -> Any:
     """The value that `dumps` was given. As with any pickle, the bytes must be trusted."""
-    return pickle.loads(data)
+    return _Unpickler(io.BytesIO(data), known).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, known: Sequence[object]) -> None:
+        super().__init__(file)
+        self._known = known
+
+    def persistent_load(self, pid: int) -> object:
+        return self._known[pid]
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, known: Sequence[object]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.listed: set[Expr] = set()
+        self._positions = {id(it): position for position, it in enumerate(known)}
+
+    def persistent_id(self, obj: object) -> int | None:
+        return self._positions.get(id(obj))
 
     def reducer_override(self, obj: object) -> Any:
         if obj is OUTERMOST:

@@ -168,7 +168,7 @@ class BasePlanner(ABC):
 
         Producers up to `reach` calls away are decided afresh. The others keep their places.
         """
-        before, afresh = self.before(whole, node), _producers(node, reach)
+        before, afresh = self.before(whole, node), producers(node, reach)
         states = self.successors(before)
         if choice := whole.choices.get(node):
             for index, stage in enumerate(node.stages):
@@ -232,7 +232,7 @@ def _depth(placement: Placement) -> int:
     return 0 if placement.level is None else 1 if placement.level.site.loop == TASK else 2
 
 
-def _producers(node: Node, reach: int) -> set[Node]:
+def producers(node: Node, reach: int) -> set[Node]:
     found = frontier = {node}
     for _ in range(reach):
         frontier = {it for each in frontier for stage in each.stages for it in stage.reads}

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 
 from halide_nb.cost.hints import copies, kernels, recomputation, storage, tasks, vectors
 from halide_nb.cost.hints.edits import Edit, Script
-from halide_nb.cost.hints.evidence import Evidence
+from halide_nb.cost.hints.evidence import Evidence, Finding
 from halide_nb.cost.model import Prediction
 from halide_nb.ir.origin import StatementId
 from halide_nb.program.algorithm import Algorithm
-from halide_nb.program.schedule import Schedule
+from halide_nb.program.schedule import Directive, Schedule
 
-__all__ = ["Edit", "Hint", "Script", "find_hints"]
+__all__ = ["Edit", "Hint", "Script", "find_fixes", "find_hints"]
 
 _MOST_HINTS = 6
 _RULES = (
@@ -64,8 +64,6 @@ def find_hints(
     Without the `script` that made it, edits only add lines, and change no factor in place.
     """
     evidence = Evidence(prediction, algorithm, schedule, script)
-    found = [f for rule in _RULES for f in rule(evidence) if evidence.matters(f.seconds)]
-    found.sort(key=lambda finding: -finding.seconds)
     return tuple(
         Hint(
             finding.kind,
@@ -76,5 +74,19 @@ def find_hints(
             min(finding.seconds / prediction.seconds, 1.0),
             next(filter(None, (fix.edit() for fix in finding.fixes)), None),
         )
-        for finding in found[:_MOST_HINTS]
+        for finding in _largest(evidence)
     )
+
+
+def find_fixes(
+    prediction: Prediction, algorithm: Algorithm, schedule: Schedule
+) -> tuple[tuple[Directive, ...], ...]:
+    """The directives that each legal fix of those hints adds."""
+    findings = _largest(Evidence(prediction, algorithm, schedule, None))
+    fixes = (fix for finding in findings for fix in finding.fixes if fix.edit())
+    return tuple(fix.schedule.directives[len(schedule.directives) :] for fix in fixes)
+
+
+def _largest(evidence: Evidence) -> list[Finding]:
+    found = [f for rule in _RULES for f in rule(evidence) if evidence.matters(f.seconds)]
+    return sorted(found, key=lambda finding: -finding.seconds)[:_MOST_HINTS]

@@ -79,13 +79,17 @@ class Fix:
         self._replacement: Replacement | None = None
         self._can_be_written = True
 
+    @property
+    def schedule(self) -> d.Schedule:
+        return d.Schedule(tuple(self._directives))
+
     def edit(self) -> Edit | None:
         """None if it mentions something that has no name in the text, or is not legal."""
         if not self._can_be_written:
             return None
         try:
             with warnings.catch_warnings(action="ignore"):
-                resolve(self._algorithm, d.Schedule(tuple(self._directives)))
+                resolve(self._algorithm, self.schedule)
         except ScheduleError:
             return None
         return Edit(self._label, tuple(map("".join, self._lines)), self._replacement)

@@ -1,0 +1,120 @@
+"""The process in which schedules are compiled and run."""
+
+import os
+import resource
+import time
+import warnings
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from halide_nb.autoschedulers.trials.job import Job, identities
+from halide_nb.bench.arguments import Arguments
+from halide_nb.bench.case import Outputs
+from halide_nb.bench.serving import serve
+from halide_nb.bench.timing import race, time_once
+from halide_nb.cost.hints import find_fixes
+from halide_nb.cost.model import predict
+from halide_nb.cost.profile import profile
+from halide_nb.cost.workload import Workload
+from halide_nb.errors import HalideError
+from halide_nb.program import schedule as d
+from halide_nb.program import transport
+from halide_nb.program.algorithm import Data
+from halide_nb.program.reference import compare, tolerance_for
+from halide_nb.runtime.compiler import CompiledPipeline
+from halide_nb.runtime.settings import set_num_threads
+
+_KEPT_PIPELINES = 6
+_FAR = 1.5  # times the rival's time, or a part of it as small
+_MOST_ROUNDS = 3
+_LEAST_SECONDS = 1e-9
+
+
+class _Code(NamedTuple):
+    schedule: d.Schedule
+    compiled: CompiledPipeline
+    run: partial[None]
+    outputs: Outputs
+
+
+class Worker:
+    """After `load`, each method takes packed schedules, and compiles those that are not at hand."""
+
+    def load(self, packed: bytes) -> None:
+        job: Job = transport.loads(bytes(packed))
+        _limit_memory(2 * job.workers)
+        threads = min(job.threads, os.cpu_count() or 1)
+        set_num_threads(threads)
+        # On one thread, the time that other programs take can be left out.
+        self._clock = time.process_time if threads == 1 else time.perf_counter
+        self._case = job.case()
+        self._arguments, self._known = Arguments(self._case), identities(job.algorithm)
+        self._tolerance = tolerance_for(job.algorithm)
+        self._code = lru_cache(_KEPT_PIPELINES)(self._compile)
+        outputs = self._outputs(transport.dumps(job.reference, self._known))
+        self._expected = [Data(it.array.copy("K"), it.mins) for it in outputs]
+
+    def compile(self, schedule: bytes) -> None:
+        self._code(schedule)
+
+    def run(self, schedule: bytes) -> float:
+        return max(time_once(self._code(schedule).run, self._clock), _LEAST_SECONDS)
+
+    def time(
+        self, schedule: bytes, rival: bytes | None, rival_seconds: float, rounds: int
+    ) -> tuple[float, float | None]:
+        """Its seconds, and their ratio to the rival's. A lead must hold through more races."""
+        seconds = min(self.run(schedule), self.run(schedule))
+        if rival is None:
+            return seconds, None
+        if not rounds and not 1 / _FAR < seconds / rival_seconds < _FAR:
+            return seconds, seconds / rival_seconds
+        ratios: list[float] = []
+        while len(ratios) < max(rounds, 1) or (len(ratios) < _MOST_ROUNDS and max(ratios) < 1):
+            both = race(self._code(rival).run, self._code(schedule).run, self._clock)
+            seconds = min(seconds, both.new.best) or _LEAST_SECONDS
+            ratios.append((both.new.best + _LEAST_SECONDS) / (both.old.best + _LEAST_SECONDS))
+        return seconds, sorted(ratios)[len(ratios) // 2]
+
+    def check(self, schedule: bytes) -> None:
+        names, outputs = self._case.output_names(), self._outputs(schedule)
+        for name, expected, actual in zip(names, self._expected, outputs, strict=True):
+            if fault := compare(expected, actual, self._tolerance, name):
+                raise HalideError(fault)
+
+    def shares(self, schedule: bytes) -> dict[str, float]:
+        code = self._code(schedule)
+        return {it.name: it.seconds for it in profile(code.compiled, code.run.args, 1.0).funcs}
+
+    def fixes(self, schedule: bytes) -> bytes:
+        code, algorithm = self._code(schedule), self._case.algorithm
+        prediction = predict(Workload(code.compiled, code.run.args))
+        fixes = find_fixes(prediction, algorithm, code.schedule)
+        return transport.dumps(fixes, identities(algorithm, code.schedule))
+
+    def _outputs(self, schedule: bytes) -> Outputs:
+        code = self._code(schedule)
+        for output in code.outputs:
+            output.array.fill(0)  # what another schedule wrote must not pass for this one's work
+        code.run()
+        return code.outputs
+
+    def _compile(self, packed: bytes) -> _Code:
+        schedule: d.Schedule = transport.loads(packed, self._known)
+        untraced = tuple(it for it in schedule.directives if not isinstance(it, d.Trace))
+        compiled = self._case.compile(d.Schedule(untraced))
+        run = partial(compiled.function, *self._arguments.values(compiled.plan))
+        return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan))
+
+
+def _limit_memory(parts: int) -> None:
+    """An allocation beyond this process's part of the machine fails, and takes nothing down."""
+    part = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // parts
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY or soft > part:
+        resource.setrlimit(resource.RLIMIT_DATA, (part, hard))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    serve(Worker())
