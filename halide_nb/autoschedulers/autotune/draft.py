@@ -12,17 +12,22 @@ from typing import TypeVar
 from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Array, LoopKind, Node, Var
 from halide_nb.autoschedulers import directives as d
-from halide_nb.autoschedulers.autotune.sheet import GUARD, Sheet
+from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, Sheet
 
 T = TypeVar("T")
 
-SHORT = 4
-"""The longest extent of a dimension such as that of colours."""
 LEVELS = (d.ComputeAt, d.StoreAt, d.HoistStorage)
 
 
 class NoMoveError(Exception):
     """A move does not apply here."""
+
+
+class FirstOptions(Random):
+    """Makes a move take its usual form."""
+
+    def random(self) -> float:
+        return 0.0
 
 
 def pick(rng: Random, options: Sequence[T]) -> T:
@@ -57,8 +62,12 @@ class Draft:
 
     @cached_property
     def schedule(self) -> auto.Schedule:
+        """As it is tried."""
+        return self.written(is_trial=True)
+
+    def written(self, *, is_trial: bool = False) -> auto.Schedule:
         order = (node.array for node in self.graph.funcs)
-        return self.sheet.schedule(self.subject.algorithm.outputs, order)
+        return self.sheet.schedule(self.subject.algorithm.outputs, order, is_trial)
 
     @cached_property
     def plan(self) -> auto.Plan:
@@ -96,7 +105,12 @@ class Draft:
     def stage(self, func: Array, index: int) -> auto.StagePlan:
         for it in self.plan.stored:
             if it.function.array is func and index < len(it.stages):
-                return it.stages[index]
+                stage = it.stages[index]
+                return (
+                    stage.specializations[-1][1]
+                    if func in self.sheet.specialized and stage.specializations
+                    else stage
+                )
         raise NoMoveError
 
     def loops(self, func: Array, index: int, *kinds: LoopKind) -> list[Var]:
@@ -108,12 +122,12 @@ class Draft:
     def lanes(self, node: Node) -> int:
         return self.subject.processor.vector_bytes // node.types[0].bytes
 
-    def fresh(self, like: Var, ending: str, *, is_reduction: bool = False) -> Var:
+    def fresh(self, func: Array, like: Var, ending: str, *, is_reduction: bool = False) -> Var:
         """A name for a new loop, after the one that it comes from."""
         names = auto.Names(self.subject.algorithm, self.schedule)
         stem = "".join(filter(str.isalnum, names[like]))
-        stages = (stage for func in self.plan.stored for stage in func.stages)
-        for var in (loop.var for stage in stages for loop in stage.loops):
+        rivals = (it for it in self.plan.stored if is_reduction or it.function.array is func)
+        for var in (loop.var for it in rivals for stage in it.stages for loop in stage.loops):
             names.add(var, var.name)
         name = names.fresh(f"{'d' * stem.isdigit()}{stem}{ending}")
         return auto.ReductionVar(name) if is_reduction else auto.named_var(name)
@@ -194,7 +208,9 @@ def has_effects(stage: auto.Stage) -> bool:
     return any(expr.traits & auto.HAS_EFFECTS for expr in stage.definition.exprs())
 
 
-def _marking(stage: auto.Stage, var: Var, kind: LoopKind, factor: auto.Expr | None) -> d.SetLoopKind:
+def _marking(
+    stage: auto.Stage, var: Var, kind: LoopKind, factor: auto.Expr | None
+) -> d.SetLoopKind:
     tail = GUARD if factor else auto.TailStrategy.Auto
     return d.SetLoopKind(var, kind, factor, tail, func=stage.node.array, stage=stage.index)
 

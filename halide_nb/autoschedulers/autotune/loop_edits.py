@@ -10,14 +10,13 @@ from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import LoopKind, Node, TailStrategy, Var
 from halide_nb.autoschedulers import directives as d
 from halide_nb.autoschedulers.autotune.draft import (
-    SHORT,
     Draft,
     NoMoveError,
     has_effects,
     number,
     pick,
 )
-from halide_nb.autoschedulers.autotune.sheet import GUARD, tails_of, with_tail
+from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, stage_of, tails_of, with_tail
 
 _LONGEST_UNROLLED = 16
 _SMALL_FACTOR = 8
@@ -88,7 +87,7 @@ class _Loops:
     def split(self, var: Var, factor: int, ending: str) -> Var:
         """The new loop is the inner one if its name ends in i. The other keeps the old name."""
         is_reduction = any(it.var is var and it.axis.is_reduction for it in self.plan.loops)
-        new = self._draft.fresh(var, ending, is_reduction=is_reduction)
+        new = self._draft.fresh(self._func, var, ending, is_reduction=is_reduction)
         outer, inner = (var, new) if ending == "i" else (new, var)
         self.add(d.Split, var, outer, inner, number(factor), GUARD)
         return new
@@ -132,7 +131,7 @@ def _rescaled(it: d.FuncDirective, old: int, new: int) -> d.FuncDirective:
     """A tail that rounds up may suit only multiples of the old factor, so it gets a guard."""
     if old not in _factors(it):
         return it
-    harmless = {GUARD} if getattr(it, "stage", 0) else {GUARD, TailStrategy.Auto}
+    harmless = {GUARD} if stage_of(it) > 0 else {GUARD, TailStrategy.Auto}
     it = it if harmless.issuperset(tails_of(it)) else with_tail(it, GUARD)
     if isinstance(it, d.Tile):
         factors = (number(new) if factor is number(old) else factor for factor in it.factors)
@@ -164,7 +163,11 @@ def unroll(draft: Draft, node: Node, rng: Random) -> Draft:
     extent, inside = loops.extent(var), loops.serial[: loops.serial.index(var)]
     is_short = extent <= pick(rng, [SHORT, _LONGEST_UNROLLED])
     factor = extent if is_short else pick(rng, [2, 2, 4])
-    if is_short and loops.is_whole(var) and loops.stage.is_constant(loops.stage.variables.index(var)):
+    if (
+        is_short
+        and loops.is_whole(var)
+        and loops.stage.is_constant(loops.stage.variables.index(var))
+    ):
         if inside and rng.random() < 0.7:
             loops.add(d.Reorder, (var, *inside))
         loops.add(d.SetLoopKind, var, LoopKind.Unrolled)
@@ -249,9 +252,8 @@ def guard(draft: Draft, node: Node, rng: Random) -> Draft:
 
 
 def drop(draft: Draft, node: Node, rng: Random) -> Draft:
-    own = draft.sheet[node.array]
-    dropped = pick(rng, [it for it in own if is_optional(it)])
-    return draft.becoming(draft.sheet.setting(node.array, (it for it in own if it is not dropped)))
+    dropped = pick(rng, [it for it in draft.sheet[node.array] if is_optional(it)])
+    return draft.becoming(draft.sheet.dropping(dropped))
 
 
 def is_optional(it: d.Directive) -> bool:

@@ -30,6 +30,7 @@ _EDITS: dict[Edit, float] = {
     loop_edits.drop: 1.5,
     place_edits.place: 3,
     place_edits.inline: 1,
+    place_edits.absorb: 1,
     place_edits.lay_out: 1,
     place_edits.join: 1.5,
     place_edits.stage_in: 0.5,
@@ -83,7 +84,9 @@ class Moves:
         """Changes to every Func at once, which pay too often to be left to chance."""
         if not self._any_size:
             yield replace(draft.sheet, shifted=frozenset(it.array for it in draft.graph.funcs))
-        yield place_edits.specialized_everywhere(draft).sheet
+        for change in (place_edits.specialized_everywhere, place_edits.aligned_everywhere):
+            with suppress(HalideError):
+                yield change(draft).sheet
 
     def subject(self, draft: Draft, shares: Mapping[Array, float]) -> Node:
         """A Func, by its time and that of the Funcs inside it. An inlined one has its readers'."""

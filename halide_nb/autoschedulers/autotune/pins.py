@@ -8,7 +8,7 @@ from dataclasses import replace
 from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Array, LoopKind
 from halide_nb.autoschedulers import directives as d
-from halide_nb.autoschedulers.autotune.sheet import PROMISES, Sheet
+from halide_nb.autoschedulers.autotune.sheet import PROMISES, Sheet, stage_of
 
 _MARKS = {LoopKind.Vectorized: "vectorize", LoopKind.Unrolled: "unroll"}
 
@@ -73,4 +73,4 @@ def _selected(schedule: auto.Schedule, func: Array, method: str) -> list[d.Direc
         if isinstance(it, d.FuncDirective) and it.func is func
         if (_method(it) == method if method else not isinstance(it, PROMISES | d.Wrap))
     )
-    return sorted(found, key=lambda it: getattr(it, "stage", -1))
+    return sorted(found, key=stage_of)

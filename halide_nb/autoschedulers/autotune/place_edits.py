@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
@@ -9,10 +10,11 @@ from random import Random
 from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Array, Field, LoopKind, Node, Op
 from halide_nb.autoschedulers import directives as d
-from halide_nb.autoschedulers.autotune.draft import SHORT, Draft, NoMoveError, number, pick
-from halide_nb.autoschedulers.autotune.sheet import GUARD
+from halide_nb.autoschedulers.autotune.draft import Draft, FirstOptions, NoMoveError, number, pick
+from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, stage_of
 
 _CACHE_LINE = 64
+_SMALL_BUFFER = 1024
 _SMALL_STRIDE = 512  # as for the channels of a network's layer
 
 
@@ -36,6 +38,25 @@ def inline(draft: Draft, node: Node, rng: Random) -> Draft:
         if isinstance(site := draft.sheet.level(guest.array), d.Site) and site.func is node.array:
             draft = draft.placing(guest, level)
     return draft.becoming(draft.sheet.setting(node.array, ()))
+
+
+def absorb(draft: Draft, node: Node, rng: Random) -> Draft:
+    """Store an inlined Func in place of the stored ones that only it reads."""
+    if draft.is_stored(node) or node.must_be_inline:
+        raise NoMoveError
+    sources, sheet = _sources(draft, node), draft.sheet
+    stored = draft.becoming(sheet.adding([d.ComputeAt(d.Place.ROOT, func=node.array)]))
+    own = [
+        it
+        for it in draft.graph.funcs
+        if it in sources and it.may_be_inline and stored.readers(it) == [node]
+    ]
+    first = pick(rng, own[:1]).array
+    storage = sheet.level(first, d.StoreAt)
+    draft = draft.placing(node, sheet.level(first), None if storage is d.Place.INLINE else storage)
+    for source in own:
+        draft = inline(draft, source, rng)
+    return draft
 
 
 def lay_out(draft: Draft, node: Node, rng: Random) -> Draft:
@@ -75,7 +96,7 @@ def join(draft: Draft, node: Node, rng: Random) -> Draft:
     site = d.Site(node.array, pick(rng, draft.loops(node.array, 0, LoopKind.Serial)[:1]), 0)
     for twin in twins if rng.random() < 0.5 else [pick(rng, twins)]:
         own = [it for it in sheet[twin.array] if not isinstance(it, d.StageDirective)]
-        own += (replace(it, func=twin.array) for it in sheet[node.array] if hasattr(it, "stage"))
+        own += (replace(it, func=twin.array) for it in sheet[node.array] if stage_of(it) >= 0)
         joined = d.ComputeWith(site, d.LoopAlignStrategy.Auto, func=twin.array)
         sheet = sheet.setting(twin.array, [*own, joined])
     return draft.becoming(sheet)
@@ -144,9 +165,9 @@ def factor(draft: Draft, node: Node, rng: Random) -> Draft:
     if is_tasks:
         size = max(len(stage.spans[loop]) // (8 * draft.subject.processor.cores), 2)
     var, partial = stage.variables[loop], Array(f"{func.name}_intm")
-    outer, inner = (draft.fresh(var, ending, is_reduction=True) for ending in "oi")
-    kept, part = outer if is_tasks else inner, draft.fresh(var, "part")
-    sheet = sheet.setting(func, (it for it in sheet[func] if getattr(it, "stage", 0) != index))
+    outer, inner = (draft.fresh(func, var, ending, is_reduction=True) for ending in "oi")
+    kept, part = outer if is_tasks else inner, draft.fresh(func, var, "part")
+    sheet = sheet.setting(func, (it for it in sheet[func] if stage_of(it) != index))
     sheet = sheet.preparing(
         d.Split(var, outer, inner, number(size), func=func, stage=index),
         d.RFactor(((kept, part),), partial, func=func, stage=index),
@@ -172,8 +193,8 @@ def align(draft: Draft, node: Node, rng: Random) -> Draft:
         or any(isinstance(it, d.AlignBounds) for it in draft.sheet[node.array])
     ):
         raise NoMoveError
-    if not draft.is_stored(node) or rng.random() < 0.3:
-        draft = place(draft, node, rng)
+    if not draft.is_stored(node):
+        draft = absorb(draft, node, rng) if rng.random() < 0.7 else place(draft, node, rng)
     func, sheet = node.array, draft.sheet
     sheet = sheet.adding(
         d.AlignBounds(it, number(n), number(0), func=func) for it, n in periods.items()
@@ -189,6 +210,13 @@ def align(draft: Draft, node: Node, rng: Random) -> Draft:
         )
         sheet = sheet.without(func, d.StageDirective).adding(loops)
     return draft.becoming(sheet)
+
+
+def aligned_everywhere(draft: Draft) -> Draft:
+    for node in draft.graph.funcs:
+        with suppress(NoMoveError):
+            draft = align(draft, node, FirstOptions())
+    return draft
 
 
 def _periods(node: Node) -> dict[auto.Var, int]:
@@ -242,7 +270,8 @@ def specialized_everywhere(draft: Draft) -> Draft:
 
 def small_strides(node: Node, most: int) -> list[d.Constrain]:
     """The stride of a buffer's second dimension, if its first is short and it is dense."""
-    has_channels = node.is_external and len(node.box) > 1 and 1 < node.extents[0] <= most
+    is_large = node.is_external and math.prod(node.extents) > _SMALL_BUFFER
+    has_channels = is_large and len(node.box) > 1 and 1 < node.extents[0] <= most
     if (
         not has_channels
         or node.strides != {0: 1}

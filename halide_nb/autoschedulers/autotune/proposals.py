@@ -13,11 +13,12 @@ import numpy as np
 from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Arrangement, Choice, Node, Planner
 from halide_nb.autoschedulers.autotune import place_edits
-from halide_nb.autoschedulers.autotune.draft import SHORT, Draft, NoMoveError, Subject, pick
-from halide_nb.autoschedulers.autotune.sheet import Sheet
+from halide_nb.autoschedulers.autotune.draft import Draft, NoMoveError, Subject, pick
+from halide_nb.autoschedulers.autotune.sheet import SHORT, Sheet
 
 _OTHERS = ("Mullapudi2016", "Li2018")
 _BEAM = 8
+_PLAIN_LANES = 16
 _CONTESTANTS = 5
 _HOPELESS = 2.0  # times the parent's predicted time
 _DOUBT = 0.06  # of a prediction, as a logarithm
@@ -69,7 +70,9 @@ class Proposer:
                 auto.LoopOptions(state.work_of(it), placement, self._subject.processor)
                 for it in node.stages
             )
-            after = inlined or state.deciding(Choice(tuple(it.starts()[0] for it in options)))
+            after = inlined or state.deciding(
+                Choice(tuple(_narrow(it.starts()[0]) for it in options))
+            )
             assert after is not None
             state = after
         return Candidate(Draft(self._subject, self._sheet(state)), planner, state)
@@ -176,6 +179,11 @@ class Proposer:
 
     def _report(self, seconds: float | None) -> None:
         self._pause()
+
+
+def _narrow(loops: auto.Loops) -> auto.Loops:
+    """Wide gathers and scatters are slow to compile."""
+    return loops._replace(vectors=tuple((it, min(n, _PLAIN_LANES)) for it, n in loops.vectors))
 
 
 def _only_selects(node: Node) -> bool:

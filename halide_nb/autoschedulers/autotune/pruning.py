@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from halide_nb.autoschedulers import Array
 from halide_nb.autoschedulers import directives as d
 from halide_nb.autoschedulers.autotune.draft import Draft
 from halide_nb.autoschedulers.autotune.loop_edits import is_optional
-from halide_nb.autoschedulers.autotune.sheet import Sheet
+from halide_nb.autoschedulers.autotune.sheet import Sheet, is_unrolling
 
 _COLD = 0.005
 
@@ -34,14 +34,10 @@ def simplifications(draft: Draft, shares: Mapping[Array, float]) -> Iterator[Sim
     }
     optional = [it for own in sheet.funcs.values() for it in own if is_optional(it)]
     optional.sort(key=lambda it: stakes.get(it.func, 0))
-    cold = [it for it in optional if stakes.get(it.func, 0) < _COLD and _is_unrolling(it)]
+    cold = [it for it in optional if stakes.get(it.func, 0) < _COLD and is_unrolling(it)]
     yield Simplification(partial(_without, cold), 1.01)
     for directive in optional:
         yield Simplification(partial(_without, [directive]), 1.005)
-
-
-def _is_unrolling(it: d.Directive) -> bool:
-    return isinstance(it, d.SetLoopKind) and it.kind.name == "Unrolled"
 
 
 def _unspecialized(func: Array, sheet: Sheet) -> Sheet:
@@ -51,9 +47,7 @@ def _unspecialized(func: Array, sheet: Sheet) -> Sheet:
 
 
 def _without(directives: list[d.FuncDirective], sheet: Sheet) -> Sheet:
-    for dropped in directives:
-        sheet = sheet.setting(dropped.func, (it for it in sheet[dropped.func] if it is not dropped))
-    return sheet
+    return reduce(Sheet.dropping, directives, sheet)
 
 
 def tidied(draft: Draft, pinned: frozenset[Array]) -> Draft:

@@ -42,6 +42,7 @@ class Entry:
     """Its time on one scale for all, from ratios that were measured in races."""
     shares: dict[Array, float] = field(default_factory=dict)
     is_examined: bool = False
+    compile_seconds: float = 0.0
     started: float = 0.0
 
     @property
@@ -155,12 +156,17 @@ class Search:
             self._take_advice(entry, outcome)
             return
         name = entry.move.name if entry.move else "seed" if entry.parent is None else "other"
-        log.debug("%s: %s", name, outcome.failure or f"{outcome.seconds:.6f} s, {outcome.ratio}")
+        result = outcome.failure or f"{outcome.seconds:.6f} s, a ratio of {outcome.ratio or 1:.3f}"
+        log.debug("%s, compiled in %.2f s: %s", name, outcome.compile_seconds, result)
         if entry.move:
             entry.move.seconds += (time.monotonic() - entry.started) / self._workers
         if outcome.seconds is None:
             return
-        entry.seconds, best = outcome.seconds, self.best
+        entry.seconds, entry.compile_seconds, best = (
+            outcome.seconds,
+            outcome.compile_seconds,
+            self.best,
+        )
         if entry.rival and outcome.ratio:
             entry.score = entry.rival.score * outcome.ratio
         else:
@@ -194,9 +200,9 @@ class Search:
 
 
 def _beats(new: Entry, old: Entry) -> bool:
-    """Of two that are as fast, the one with fewer directives wins."""
-    is_shorter = len(new.draft.schedule.directives) < len(old.draft.schedule.directives)
-    return new.score < old.score * (1 if is_shorter else CLEAR_WIN)
+    """A longer schedule must be clearly faster, and a shorter one need only be as fast."""
+    added = len(new.draft.schedule.directives) - len(old.draft.schedule.directives)
+    return new.score < old.score * (1 if added < 0 else CLEAR_WIN**2 if added else CLEAR_WIN)
 
 
 def _fixed(sheet: Sheet, fix: tuple[d.Directive, ...]) -> Sheet | None:

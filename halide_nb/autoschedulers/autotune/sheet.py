@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
+from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Array, Expr, Schedule, TailStrategy
 from halide_nb.autoschedulers import directives as d
 
@@ -12,6 +14,8 @@ Directives = tuple[d.FuncDirective, ...]
 
 PROMISES = d.Bound | d.Constrain | d.AlignHost | d.LimitParam | d.Trace
 GUARD = TailStrategy.GuardWithIf
+SHORT = 4
+"""The longest extent of a dimension such as that of colours."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Sheet:
 
     def setting(self, func: Array, directives: Iterable[d.FuncDirective]) -> Sheet:
         """Those of the whole Func come first, and then those of each stage."""
-        ordered = sorted(directives, key=lambda it: getattr(it, "stage", -1))
+        ordered = sorted(directives, key=stage_of)
         return replace(self, funcs={**self.funcs, func: tuple(ordered)})
 
     def adding(self, directives: Iterable[d.FuncDirective]) -> Sheet:
@@ -51,6 +55,21 @@ class Sheet:
 
     def without(self, func: Array, kinds: type | tuple[type, ...]) -> Sheet:
         return self.setting(func, (it for it in self[func] if not isinstance(it, kinds)))
+
+    def dropping(self, dropped: d.FuncDirective) -> Sheet:
+        """A serial or unrolled loop that a split added goes with its split."""
+        own = [it for it in self[dropped.func] if stage_of(it) == stage_of(dropped)]
+        gone, loop = [dropped], None
+        if dropped in own and isinstance(dropped, d.SetLoopKind) and dropped.factor is None:
+            earlier = own[: own.index(dropped)]
+            gone += [it for it in earlier if _added_loop(it) is dropped.var][-1:]
+        if (loop := _added_loop(gone[-1])) is not None:
+            gone += [it for it in own if is_unrolling(it) and getattr(it, "var", None) is loop]
+        kept = [it for it in self[dropped.func] if not any(it is each for each in gone)]
+        for at, it in enumerate(kept):
+            if isinstance(it, d.Reorder) and it in own and loop in it.vars:
+                kept[at] = replace(it, vars=tuple(var for var in it.vars if var is not loop))
+        return self.setting(dropped.func, kept)
 
     def preparing(self, *directives: d.Directive) -> Sheet:
         return replace(self, setup=(*self.setup, *directives))
@@ -77,11 +96,16 @@ class Sheet:
             {func: it for func, it in conditions.items() if func not in dropped},
         )
 
-    def schedule(self, outputs: tuple[Array, ...], order: Iterable[Array] = ()) -> Schedule:
-        """A wrapper that is inlined is left out, and so is the bound of an inlined Func."""
+    def schedule(
+        self, outputs: tuple[Array, ...], order: Iterable[Array], is_trial: bool
+    ) -> Schedule:
+        """A wrapper that is inlined is left out, and so is the bound of an inlined Func.
+
+        A trial never runs the general case of a specialisation, so it does not compile that.
+        """
         directives = [it for it in self.setup if self._is_needed(it, outputs)]
         for func in dict.fromkeys((*order, *self.funcs)):
-            directives += self._finished(func, func in outputs)
+            directives += self._finished(func, func in outputs, is_trial)
         return Schedule(tuple(directives))
 
     def _is_needed(self, it: d.Directive, outputs: tuple[Array, ...]) -> bool:
@@ -92,23 +116,69 @@ class Sheet:
             return bool(self[it.func]) or any(each.func is it.func for each in placed)
         return True
 
-    def _finished(self, func: Array, is_output: bool) -> Iterator[d.FuncDirective]:
-        own = self[func]
+    def _finished(self, func: Array, is_output: bool, is_trial: bool) -> Iterator[d.FuncDirective]:
         is_root = is_output or self.level(func) is d.Place.ROOT
         condition = self.specialized.get(func) if is_root else None
-        for at, it in enumerate(own):
-            stage = getattr(it, "stage", None)
-            shifts = func in self.shifted and stage == 0 and set(tails_of(it)) == {GUARD}
-            yield with_tail(it, TailStrategy.Auto) if shifts else it
-            is_last = at + 1 == len(own) or getattr(own[at + 1], "stage", None) != stage
-            if condition is not None and stage is not None and is_last:
-                yield d.Specialize(condition, func=func, stage=stage)
+        for stage, group in groupby(self[func], stage_of):
+            own = list(group)
+            if func in self.shifted and stage == 0:
+                own = [with_tail(it, TailStrategy.Auto) if _is_guarded(it) else it for it in own]
+            if condition is None or stage < 0:
+                yield from own
+                continue
+            # Interleaved stores would be scattered in the general case, which is slow to compile.
+            lanes = _last_vectors(own) if _has_stride_of(condition, func) else []
+            yield from (it for it in own if it not in lanes)
+            yield d.Specialize(condition, func=func, stage=stage)
+            yield from (replace(it, branch=(condition,)) for it in lanes)
+            if is_trial:
+                yield d.SpecializeFail("Only the estimated case is tried.", func=func, stage=stage)
+
+
+def stage_of(it: d.Directive) -> int:
+    """It is -1 for a directive about the whole Func."""
+    return it.stage if isinstance(it, d.StageDirective) else -1
+
+
+def is_unrolling(it: d.Directive) -> bool:
+    return isinstance(it, d.SetLoopKind) and it.kind is auto.LoopKind.Unrolled
+
+
+def _added_loop(it: d.Directive) -> auto.Var | None:
+    """Of a split that keeps the old name for its other loop."""
+    if not isinstance(it, d.Split) or it.old not in (it.outer, it.inner):
+        return None
+    return it.inner if it.outer is it.old else it.outer
+
+
+def _is_guarded(it: d.Directive) -> bool:
+    return set(tails_of(it)) == {GUARD}
+
+
+def _has_stride_of(condition: Expr, func: Array) -> bool:
+    stride, channels = auto.shape(func, auto.Field.STRIDE, 1), range(SHORT + 1)
+    tests = (it.args for it in auto.postorder([condition]) if it.args[:1] == (stride,))
+    return any(isinstance(it, auto.Const) and it.value in channels for _, it in tests)
+
+
+def _last_vectors(own: list[d.FuncDirective]) -> list[d.SetLoopKind]:
+    """The vectorize directives that would do the same if they came last."""
+    return [
+        it
+        for at, it in enumerate(own)
+        if isinstance(it, d.SetLoopKind) and it.kind is auto.LoopKind.Vectorized and not it.branch
+        if it.factor is None or all(_leaves_alone(later, it.var) for later in own[at + 1 :])
+    ]
+
+
+def _leaves_alone(it: d.Directive, var: auto.Var) -> bool:
+    return isinstance(it, d.SetLoopKind) and it.var is not var
 
 
 def _is_inherited(earlier: d.FuncDirective, maker: d.Directive) -> bool:
     """A clone starts with its Func's schedule so far, and an rfactor with its stage's."""
     if isinstance(maker, d.RFactor):
-        return earlier.func is maker.func and getattr(earlier, "stage", None) == maker.stage
+        return earlier.func is maker.func and stage_of(earlier) == maker.stage
     return isinstance(maker, d.Wrap) and maker.is_clone and earlier.func is maker.func
 
 

@@ -23,6 +23,7 @@ _EFFORT_PER_SECOND = 300  # about 7% of what the planner could do
 _LONG = 15.0  # seconds, from which more workers and profiles repay their cost
 _MOST_WORKERS = 8
 _FINALISTS, _FINAL_ROUNDS = 3, 3
+_CONFIRMING = 3  # times the winner's compile
 _TICK = 0.1
 
 
@@ -71,10 +72,15 @@ class Tuner:
             self._sow()
             self._improve()
             if best := self._search.best:
-                self._prune(self._final_race(best))
+                best = self._final_race(best)
+                with suppress(_OutOfTimeError):
+                    self._end = _PRUNING - self._reserve(best)
+                    self._prune(best)
+                self._end = _PRUNING
+                self._confirm(self._winner or best.draft)
         best = self._search.best
         draft = self._winner or (best.draft if best else self._guess)
-        return tidied(draft, self._pins.funcs).schedule
+        return tidied(draft, self._pins.funcs).written()
 
     @property
     def _share(self) -> float:
@@ -127,7 +133,8 @@ class Tuner:
         search = self._search
         with suppress(_OutOfTimeError):
             while not search.is_exhausted:
-                self._end = _SEARCHING if search.best else _PRUNING
+                best = search.best
+                self._end = _SEARCHING - self._reserve(best) if best else _PRUNING
                 can_think = search.has_room and not search.is_stuck
                 self._listen(0 if can_think else _TICK)
                 if search.has_room and not search.is_stuck:
@@ -166,11 +173,29 @@ class Tuner:
                     self._winner = draft = shorter
                     allowed = max(allowed, ratio)
 
+    def _reserve(self, best: Entry) -> float:
+        is_special = bool(best.draft.sheet.specialized)
+        return is_special * _CONFIRMING * best.compile_seconds / self._parameters.seconds
+
+    def _confirm(self, draft: Draft) -> None:
+        """Specialisations were tried without their general cases, which must compile too."""
+        if draft.written() != draft.schedule:
+            self._trials.abandon()
+            self._trials.time(Entry(Candidate(draft)), draft.written())
+            if (outcome := self._outcome()).failure and not outcome.is_late:
+                general = [it for it in self._search.measured if not it.draft.sheet.specialized]
+                self._winner = (
+                    min(general, key=lambda it: it.score).draft if general else self._plain.draft
+                )
+
     def _ratio(self, draft: Draft, rival: Entry, rounds: int) -> float:
         pair = rival.draft.schedule, rival.seconds
         self._trials.time(rival, draft.schedule, pair, rounds=rounds, must_be_close=True)
+        return self._outcome().ratio or float("inf")
+
+    def _outcome(self) -> auto.Outcome:
         while True:
             self._pause()
             for _, outcome in self._trials.finished(_TICK):
-                log.debug("final: %s", outcome.failure or outcome.ratio)
-                return outcome.ratio or float("inf")
+                log.debug("final: %s", outcome.failure or outcome.ratio or outcome.seconds)
+                return outcome

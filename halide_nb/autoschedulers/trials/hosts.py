@@ -80,7 +80,7 @@ class Host:
             process = self._process()
             return self._examine(process, trial) if trial.examines else self._time(process, trial)
         except TimeoutError:
-            return Reply(Outcome(failure="It ran out of time."))
+            return Reply(Outcome(failure="It ran out of time.", is_late=True))
         except HalideError as error:
             is_open = time.monotonic() < self._deadline
             return Reply(Outcome(failure=str(error)), cannot_start=is_open and process is None)

@@ -115,6 +115,8 @@ class Outcome(NamedTuple):
     """Its time over its rival's."""
     compile_seconds: float = 0.0
     failure: str = ""
+    is_late: bool = False
+    """It was stopped at a time limit."""
     shares: Mapping[str, float] = {}
     """Of the time, by the name of each stored Func, if it was examined."""
     fixes: tuple[tuple[d.Directive, ...], ...] = ()

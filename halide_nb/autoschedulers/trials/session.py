@@ -20,6 +20,7 @@ Label = TypeVar("Label")
 
 # A limit is this many times the longest compile or the shortest run so far, and then some.
 _COMPILE_LIMIT, _COMPILE_GRACE = 4, 3.0
+_COMPILE_SHARE = 0.1
 _RUN_LIMIT, _RUN_GRACE = 10, 1.0
 
 
@@ -35,6 +36,7 @@ class Trials(Generic[Label]):
     ) -> None:
         self._algorithm, self._known = request.algorithm, identities(request.algorithm)
         self._search, self._deadline = uuid.uuid4().hex, time.monotonic() + seconds
+        self._seconds = seconds
         sharing = 1 if request.executor else workers
         self._job = transport.dumps(
             Job(request.algorithm, str(request.target), request.inputs, reference, threads, sharing)
@@ -105,9 +107,13 @@ class Trials(Generic[Label]):
         return hosts.turn(self._search)
 
     def _trial(self, schedule: Schedule) -> Trial:
-        longest = self._longest_compile or float("inf")
-        limits = Limits(
+        longest = self._longest_compile
+        compiling = min(
             _COMPILE_LIMIT * longest + _COMPILE_GRACE,
+            max(2 * longest, _COMPILE_GRACE, self._seconds * _COMPILE_SHARE),
+        )
+        limits = Limits(
+            compiling if longest else self._seconds,
             _RUN_LIMIT * self._shortest_run + _RUN_GRACE,
             0,
         )

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import statistics
 import time
 import warnings
 from functools import lru_cache, partial
@@ -11,7 +12,7 @@ from halide_nb.autoschedulers.trials.job import Job, identities
 from halide_nb.bench.arguments import Arguments
 from halide_nb.bench.case import Outputs
 from halide_nb.bench.serving import serve
-from halide_nb.bench.timing import race, time_once
+from halide_nb.bench.timing import Timing, race, time_once
 from halide_nb.cost.hints import find_fixes
 from halide_nb.cost.model import predict
 from halide_nb.cost.profile import profile
@@ -25,7 +26,7 @@ from halide_nb.runtime.compiler import CompiledPipeline
 from halide_nb.runtime.settings import set_num_threads
 
 _KEPT_PIPELINES = 6
-_FAR = 1.5  # times the rival's time, or a part of it as small
+_FAR_BEHIND, _OUTCLASSED = 1.3, 4  # ratios that need no race
 _MOST_ROUNDS = 3
 _LEAST_SECONDS = 1e-9
 
@@ -67,14 +68,18 @@ class Worker:
         seconds = min(self.run(schedule), self.run(schedule))
         if rival is None:
             return seconds, None
-        if not rounds and not 1 / _FAR < seconds / rival_seconds < _FAR:
+        if not rounds and seconds * _OUTCLASSED < rival_seconds:
             return seconds, seconds / rival_seconds
+        # The machine's speed drifts, so even a clear loss is judged by new runs of the rival.
+        ratio = seconds / min(self.run(rival), self.run(rival))
+        if not rounds and ratio > _FAR_BEHIND:
+            return seconds, ratio
         ratios: list[float] = []
         while len(ratios) < max(rounds, 1) or (len(ratios) < _MOST_ROUNDS and max(ratios) < 1):
             both = race(self._code(rival).run, self._code(schedule).run, self._clock)
             seconds = min(seconds, both.new.best) or _LEAST_SECONDS
-            ratios.append((both.new.best + _LEAST_SECONDS) / (both.old.best + _LEAST_SECONDS))
-        return seconds, sorted(ratios)[len(ratios) // 2]
+            ratios.append(_ratio(both.new, both.old))
+        return seconds, statistics.median_high(ratios)
 
     def check(self, schedule: bytes) -> None:
         names, outputs = self._case.output_names(), self._outputs(schedule)
@@ -105,6 +110,12 @@ class Worker:
         compiled = self._case.compile(d.Schedule(untraced))
         run = partial(compiled.function, *self._arguments.values(compiled.plan))
         return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan))
+
+
+def _ratio(new: Timing, old: Timing) -> float:
+    """One lucky run does not decide it."""
+    pairs = ((new.best, old.best), (new.quartile, old.quartile), (new.median, old.median))
+    return statistics.median((a + _LEAST_SECONDS) / (b + _LEAST_SECONDS) for a, b in pairs)
 
 
 def _limit_memory(parts: int) -> None:
