@@ -160,6 +160,11 @@ from halide_nb.language.pipeline import (
 from halide_nb.language.placement import EvictionKey
 from halide_nb.language.random_numbers import random_float, random_int, random_uint
 from halide_nb.language.reductions import argmax, argmin, maximum, minimum, product, sum
+from halide_nb.language.serialization import (
+    deserialize_parameters,
+    deserialize_pipeline,
+    serialize_pipeline,
+)
 from halide_nb.language.stage import Stage
 from halide_nb.language.target_facts import (
     target_arch_is,

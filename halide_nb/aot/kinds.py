@@ -2,7 +2,6 @@
 
 from enum import Enum
 
-from halide_nb.errors import HalideError
 from halide_nb.target import Target, TargetOS
 
 
@@ -56,16 +55,8 @@ class ArgumentKind(Enum):
     OutputBuffer = 2
 
 
-UNAVAILABLE = {OutputFileType.hlpipe: "serialisation"}
 _ON_WINDOWS = {OutputFileType.object: ".obj", OutputFileType.static_library: ".lib"}
 
 
 def extension(kind: OutputFileType, target: Target) -> str:
     return _ON_WINDOWS.get(kind, kind.value) if target.os is TargetOS.Windows else kind.value
-
-
-def require_available(kind: OutputFileType) -> None:
-    if kind in UNAVAILABLE:
-        raise HalideError(
-            f"Cannot write {kind.name}: it needs {UNAVAILABLE[kind]}, which halide_nb lacks."
-        )

@@ -16,7 +16,7 @@ from halide_nb.aot.archive import Member, archive
 from halide_nb.aot.code import Code
 from halide_nb.aot.files import is_stream
 from halide_nb.aot.interface import Interface, split_name
-from halide_nb.aot.kinds import LinkageType, OutputFileType, extension, require_available
+from halide_nb.aot.kinds import LinkageType, OutputFileType, extension
 from halide_nb.aot.pipeline import Pipeline
 from halide_nb.aot.program import Program
 from halide_nb.errors import HalideError
@@ -42,8 +42,6 @@ class _Build:
     """The outputs of some pipelines that share one target, and so one object."""
 
     def __init__(self, programs: Sequence[Program], target: Target, paths: Paths) -> None:
-        for kind in paths:
-            require_available(kind)
         self.target, self.paths = target, dict(paths)
         self.pipelines = list(map(Pipeline, programs))
         self._start = time.perf_counter()

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from halide_nb.aot.files import write_all
-from halide_nb.aot.kinds import UNAVAILABLE, OutputFileType, extension, require_available
+from halide_nb.aot.kinds import OutputFileType, extension
 from halide_nb.errors import HalideError
 from halide_nb.generator.base import Generated, Generator
 from halide_nb.generator.context import GeneratorContext
@@ -24,7 +24,7 @@ _O = OutputFileType
 _DEFAULT_OUTPUTS = "static_library,c_header,registration"
 _OLD_NAMES = {"o": _O.object, "h": _O.c_header, "cpp": _O.c_source, "html": _O.stmt_html}
 _SETTINGS = "target=A[,B...], GeneratorParams, autoscheduler=NAME and autoscheduler.KEY=VALUE"
-_WRITABLE = ", ".join(kind.name for kind in _O if kind not in UNAVAILABLE)
+_WRITABLE = ", ".join(kind.name for kind in _O)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -101,8 +101,6 @@ def _kinds(listed: str | None) -> list[OutputFileType]:
     if unknown or not words:
         problem = f"There is no output {', '.join(unknown)}" if unknown else "No output is named"
         raise HalideError(f"{problem}. Choose with -e among: {_WRITABLE}.")
-    for word in words:
-        require_available(known[word])
     return list(dict.fromkeys(known[word] for word in words))
 
 

@@ -20,7 +20,7 @@ from halide_nb.language.arguments import argument_records
 from halide_nb.language.autoscheduling import AutoSchedulerResults
 from halide_nb.language.buffer import Buffer
 from halide_nb.language.caller import BadTypeError, describe, expect, user_facing_methods
-from halide_nb.language.records import FuncRecord, ImageRecord, ParamRecord, Record
+from halide_nb.language.records import FuncRecord, ImageRecord, Record
 from halide_nb.language.snapshot import Snapshot
 from halide_nb.program.naming import plain_name
 from halide_nb.target import Target, TargetArch, get_target_from_environment
@@ -38,7 +38,7 @@ def _target(target: Target | None) -> Target:
     return Target(target)
 
 
-def _path(name: object, ending: str = "") -> Path:
+def path_of(name: object, ending: str = "") -> Path:
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
         raise BadTypeError(f"A file's name must be a path or a str, not {describe(name)}.")
     return Path(os.fspath(name) + ending)
@@ -49,7 +49,9 @@ def _paths(outputs: object) -> dict[OutputFileType, Path]:
         raise BadTypeError(
             f"The outputs must map OutputFileTypes to files, not {describe(outputs)}."
         )
-    paths = {expect(kind, _O, "Each output's kind"): _path(name) for kind, name in outputs.items()}
+    paths = {
+        expect(kind, _O, "Each output's kind"): path_of(name) for kind, name in outputs.items()
+    }
     for path, count in Counter(paths.values()).items():
         if count > 1:
             raise HalideError(f"{count} outputs cannot all be written to {path}.")
@@ -57,7 +59,7 @@ def _paths(outputs: object) -> dict[OutputFileType, Path]:
 
 
 def _beside(prefix: FileName, target: Target, *kinds: OutputFileType) -> dict[OutputFileType, Path]:
-    return {kind: _path(prefix, extension(kind, target)) for kind in kinds}
+    return {kind: path_of(prefix, extension(kind, target)) for kind in kinds}
 
 
 @user_facing_methods
@@ -135,12 +137,17 @@ def files_of(
     programs = [program for module in modules for program in module._renamed_programs()]
     rest = {kind: it for kind, it in paths.items() if kind not in _OF_AN_AUTOSCHEDULER}
     chosen = {kind: it for kind, it in paths.items() if kind not in rest}
+    serialized = rest.pop(_O.hlpipe, None)
     files = build_multitarget(programs, suffixes, rest) if modules[1:] else build(programs, rest)
     if chosen:
         from halide_nb.language.plugins.files import autoscheduler_files  # few builds need it
 
         results = [module._autoscheduled for module in modules]
         files |= autoscheduler_files(programs, results, suffixes, chosen)
+    if serialized:
+        from halide_nb.language.hlpipe.files import hlpipe_files  # likewise
+
+        files |= hlpipe_files(programs, suffixes, serialized)
     return files
 
 
@@ -188,7 +195,7 @@ class Compilable:
         """The pipeline as it is now, to compile later or to link with others. See `compile_to`."""
         records, target = argument_records(arguments), _target(target)
         taken = self._snapshot(target, records)
-        _require_standalone(taken, records)
+        require_standalone(taken, records)
         name = expect(fn_name, str, "A function's name") or plain_name(taken.outputs[0].array.name)
         program = Program(
             name,
@@ -196,7 +203,7 @@ class Compilable:
             taken.schedule(),
             target,
             tuple(record.identity for record in records),
-            {it.param: it.default for it in taken.of_kind(ParamRecord) if it.default is not None},
+            taken.defaults(),
             expect(linkage, LinkageType, "The linkage"),
             earlier=self._compilation,
         )
@@ -379,7 +386,7 @@ def _is_html(fmt: StmtOutputFormat) -> bool:
     return expect(fmt, StmtOutputFormat, "The format") is StmtOutputFormat.HTML
 
 
-def _require_standalone(taken: Snapshot, arguments: Sequence[Record]) -> None:
+def require_standalone(taken: Snapshot, arguments: Sequence[Record]) -> None:
     """Refuse a pipeline that needs something from this process."""
     for record in taken.inputs():
         if record not in arguments:

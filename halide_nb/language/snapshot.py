@@ -118,6 +118,9 @@ class Snapshot:
         by_name = functools.partial(sorted, key=lambda record: plain_name(record.identity.name))
         return [*by_name(images), *by_name(self.of_kind(ParamRecord))]
 
+    def defaults(self) -> dict[ir.Param, ir.Expr]:
+        return {it.param: it.default for it in self.of_kind(ParamRecord) if it.default is not None}
+
     def callbacks(self) -> dict[str, FuncRecord]:
         """The extern stages that were given a callable, each under a symbol of its own."""
         found: dict[str, FuncRecord] = {}

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import halide_nb as hl
-from halide_nb.aot.kinds import UNAVAILABLE
 from halide_nb.language.snapshot import snapshot
 from halide_nb.runtime.compiler import compile_pipeline
 from tests.aot.building import SYSTEM_LIBRARIES, run
@@ -206,10 +205,7 @@ def several(*targets):
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        *(
-            (lambda p, kind=kind: ramp().compile_to({O.object: p, kind: f"{p}2"}, []), kind.name)
-            for kind in (*UNAVAILABLE, O.cpp_stub)
-        ),
+        (lambda p: ramp().compile_to({O.object: p, O.cpp_stub: f"{p}2"}, []), "cpp_stub"),
         *(
             (lambda p, name=name: ramp().compile_to_object(p, [], name), "cannot name a function")
             for name in ("a b", "int", "f(); //", "main", "halide_malloc", "write", "a::", "é")

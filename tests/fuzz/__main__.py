@@ -9,6 +9,7 @@ from tests.cuda import stand_in
 from tests.fuzz.bugs import BUGS
 from tests.fuzz.campaign import Campaign
 from tests.fuzz.case import render
+from tests.fuzz.crossing import Crossing
 
 
 def seed_range(text):
@@ -23,6 +24,9 @@ def main():
         "--against-halide",
         action="store_true",
         help="leave the algorithms unscheduled, and run them on official Halide too",
+    )
+    parser.add_argument(
+        "--hlpipe", action="store_true", help="send each case to official Halide, and from it"
     )
     parser.add_argument(
         "--shrinks", type=int, default=2, help="how many failures of each signature to shrink"
@@ -51,7 +55,7 @@ def main():
 
     prepare = stand_in.install if options.stand_in else BUGS.get(options.plant)
     parameters = dict(setting.split("=", 1) for setting in options.set)
-    with Campaign(
+    with (Crossing if options.hlpipe else Campaign)(
         options.against_halide, prepare, options.target, options.autoscheduler, **parameters
     ) as campaign:
         if options.show:

@@ -76,16 +76,16 @@ class Campaign(ExitStack):
     def check_program(self, program, is_thorough=True):
         if self.is_on_device:
             sandbox = self.ours if is_thorough else self.unoptimised
-            return _outcome(sandbox, devices.check_on, program, is_thorough, self.target)
+            return outcome_in(sandbox, devices.check_on, program, is_thorough, self.target)
         if self.target:
-            return _outcome(self.ours, emulation.check_on, program, self.target)
-        return _outcome(self.ours, check.check, program, is_thorough)
+            return outcome_in(self.ours, emulation.check_on, program, self.target)
+        return outcome_in(self.ours, check.check, program, is_thorough)
 
     def check(self, case, is_thorough):
         if self.official is not None:
-            result = _outcome(self.official, check.run_official, render(case, "halide"))
+            result = outcome_in(self.official, check.run_official, render(case, "halide"))
             if not isinstance(result, Outcome):
-                result = _outcome(self.ours, check.check_official, render(case), *result)
+                result = outcome_in(self.ours, check.check_official, render(case), *result)
             if result.kind != "agreed":
                 return result
         outcome = self.check_program(render(case), is_thorough)
@@ -132,7 +132,7 @@ class Campaign(ExitStack):
         return smallest
 
 
-def _outcome(sandbox, function, *arguments):
+def outcome_in(sandbox, function, *arguments):
     try:
         return sandbox.call(function, *arguments)
     except CrashError as crash:

@@ -73,10 +73,10 @@ def judged(run, *arguments):
             return run(*arguments)
     except Exception as error:
         if is_fair_refusal(error):
-            return Outcome("discarded", _generalise(error), str(error))
+            return Outcome("discarded", generalise(error), str(error))
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if isinstance(error, HalideError) else f" in {Path(frame.filename).name}"
-        signature = f"{type(error).__name__}{place}: {_generalise(error)}"
+        signature = f"{type(error).__name__}{place}: {generalise(error)}"
         frames = traceback.format_tb(error.__traceback__, limit=-4 if place else 0)
         return Outcome("failed", signature, "".join(frames) + str(error))
 
@@ -167,7 +167,11 @@ def run_official(program):
         for (symptom, cause), reason in _HALIDE_CANNOT.items():
             if symptom in str(error) and re.search(cause, program):
                 return Outcome("discarded", f"Halide cannot compile {reason}")
-        return Outcome("failed", f"Halide: {_generalise(error)}", str(error))
+        return Outcome("failed", f"Halide: {generalise(error)}", str(error))
+    return results_of(variables)
+
+
+def results_of(variables):
     image_param = variables["hl"].ImageParam
     inputs = {k: data_of(v.get()) for k, v in variables.items() if isinstance(v, image_param)}
     return inputs, [data_of(buffer) for buffer in variables["buffers"]]
@@ -241,7 +245,7 @@ def is_fair_refusal(error):
     return isinstance(error, HalideError) and str(error).startswith((*_FALSE_PROMISES, _TOO_LARGE))
 
 
-def _generalise(error):
+def generalise(error):
     """The first line of a message, without the names and numbers of one case."""
     line = str(error).partition("\n")[0]
     line = re.sub(

@@ -8,7 +8,6 @@ import pytest
 
 import halide_nb as hl
 
-UNAVAILABLE = ("hlpipe",)
 FILE = """\
 import halide_nb as hl
 
@@ -64,7 +63,6 @@ def test_flags_name_the_files(flags, stem, tmp_path, capsys, monkeypatch):
     ("flags", "message"),
     [
         ("-e stmt,obj target=host", "There is no output obj. Choose with -e among: assembly,"),
-        *((f"-e {it} target=host", f"Cannot write {it}: it needs") for it in UNAVAILABLE),
         ("-e stmt", "Name the target"),
         ("-e stmt target=host amount", "Expected NAME=VALUE"),
         ("-e stmt target=host amount=many", "amount takes a value of type int"),

@@ -17,7 +17,6 @@ ABSENT = {
         *.hexagon Func.copy_to_device Func.copy_to_host
         Module.append Module.submodules Module.resolve_submodules
     """,
-    "serialisation": "serialize_pipeline deserialize_pipeline deserialize_parameters",
     "the wheel's extension module": "halide_",
 }
 PATTERNS = " ".join(ABSENT.values()).split()

@@ -16,7 +16,7 @@ from halide_nb.program import schedule as d
 from halide_nb.program.calls import extern_callees, redirect_function, redirect_stage
 from halide_nb.program.diagnostics import warn
 from halide_nb.program.drafts import FuncDraft
-from halide_nb.program.plan import OUTERMOST, AxisSplit, StagePlan
+from halide_nb.program.plan import OUTERMOST, AxisFuse, AxisSplit, StagePlan
 from halide_nb.program.resolve.drafting import Program
 from halide_nb.program.resolve.legality import level
 
@@ -50,20 +50,24 @@ def _tile(program: Program, draft: FuncDraft, tiling: StagePlan) -> None:
     part = Array(f"{program.names[array]}_tile")
     tile = program.drafts[part] = FuncDraft(redirect_function(draft.function, {array: part}))
     tile.storage_order = draft.storage_order
-    tile.apply(d.ComputeAt(d.Site(array, _calling_loop(tiling), 0), func=part, source=source))
+    tile.apply(d.ComputeAt(d.Site(array, calling_loop(tiling), 0), func=part, source=source))
     program.wrappers.for_consumer[part] = program.wrappers.for_consumer.pop(array, {})
-    # The extern function is asked for nothing outside its region.
-    steps = tuple(
-        replace(step, tail=d.TailStrategy.GuardWithIf)
+    draft.stages = [redirect_stage(replace(tiling, steps=guarded_steps(tiling)), {array: part})]
+    draft.function = replace(draft.function, definitions=(draft.stages[0].definition,), extern=None)
+
+
+def guarded_steps(tiling: StagePlan) -> tuple[AxisSplit | AxisFuse, ...]:
+    """The extern function is asked for nothing outside its region."""
+    guard = d.TailStrategy.GuardWithIf
+    return tuple(
+        replace(step, tail=guard, default_tail=guard)
         if isinstance(step, AxisSplit) and step.tail is d.TailStrategy.Auto
         else step
         for step in tiling.steps
     )
-    draft.stages = [redirect_stage(replace(tiling, steps=steps), {array: part})]
-    draft.function = replace(draft.function, definitions=(draft.stages[0].definition,), extern=None)
 
 
-def _calling_loop(tiling: StagePlan) -> Var:
+def calling_loop(tiling: StagePlan) -> Var:
     """The innermost loop that is not the extern function's own.
 
     It keeps each dimension, or the inner loop of its split, unless that is given a kind.
