@@ -99,11 +99,11 @@ class AlgorithmWriter:
         self._declare_domain(reduction.kind, reduction.update)
         self._expressions.write_reduction(reduction.result, reduction.kind, reduction.operand)
 
-    def require(self, requirement: Requirement) -> None:
+    def require(self, requirement: Requirement, method: s.Syntax) -> None:
         words = messages.requirement_arguments(requirement.condition, requirement.message)
         condition = self._expressions.write_typed(requirement.condition)
         args = (condition, *map(self._expressions.write_word, words))
-        self._statements.append(s.Run(s.Invoke(s.Own("add_requirement"), args)))
+        self._statements.append(s.Run(s.Invoke(method, args)))
 
     def estimate(self, params: Sequence[Param]) -> None:
         for image in self._algorithm.images:

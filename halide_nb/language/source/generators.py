@@ -189,7 +189,7 @@ def _write_algorithm(
             case Wrap():
                 ScheduleWriter(expressions, is_portable=True).write(Schedule((step,)))
     for requirement in algorithm.requirements:
-        writer.require(requirement)
+        writer.require(requirement, s.Own("add_requirement"))
 
 
 def _schedule_statements(
