@@ -1,5 +1,6 @@
 /** Every pane: its title, the data that it needs, and how it is drawn. */
 
+import { drawAutoschedule } from "./autoschedule";
 import { CodeView } from "./code";
 import { button, element, fill } from "./dom";
 import { ScheduleEditor } from "./editor";
@@ -60,4 +61,5 @@ export const PANES: Record<PaneName, PaneKind> = {
   traversal: { title: "Traversal", waitsForTiming: true, draw: drawTraversal },
   history: { title: "History", subject: null, draw: drawHistory },
   sweep: { title: "Sweep", subject: "schedule", draw: drawSweep },
+  autoschedule: { title: "Autoschedule", draw: drawAutoschedule },
 };

@@ -13,7 +13,8 @@ export type PaneName =
   | "profile"
   | "traversal"
   | "history"
-  | "sweep";
+  | "sweep"
+  | "autoschedule";
 
 export type Language =
   "schedule" | "conceptual_stmt" | "stmt" | "assembly" | "llvm_ir" | "ptx" | "opencl";
@@ -67,6 +68,23 @@ export interface Sweep {
   trials: Trial[];
 }
 
+/** The autoschedulers that serve the target, each with its parameters and their defaults. */
+export type Menu = Record<string, string[]>;
+
+export interface Autoscheduling {
+  name: string;
+  /** Of the search, from 0 to 1. */
+  share: number;
+  elapsed: number;
+  isRunning: boolean;
+  /** Each new best, whose time is predicted unless it `isMeasured`. */
+  steps: { elapsed: number; seconds: number; time: string }[];
+  isMeasured: boolean;
+  /** The version that it started from, if their times can be compared. */
+  start: { seconds: number; time: string; number: number } | null;
+  outcome: string;
+}
+
 export interface State {
   title: string;
   subtitle: string;
@@ -91,6 +109,7 @@ export interface State {
   /** What the notebook calls the explorer. */
   variable?: string;
   sweep?: Sweep | null;
+  autoscheduling?: Autoscheduling | null;
 }
 
 export interface Line {
@@ -195,6 +214,9 @@ export interface Requests {
   validate: [{ text: string }, Source | null];
   sites: [{ text: string; control: number }, string[]];
   sweep: [{ text: string; controls: number[] }, null];
+  autoschedule: [{ name: string; parameters: string; version: number }, null];
+  /** Ends the autoscheduler's search. */
+  stop: [object, null];
   /** The answer is the canonical string. */
   target: [{ text: string }, string];
   cancel: [object, null];

@@ -10,10 +10,16 @@ import pickle
 import tempfile
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
-from typing import Any
+from typing import Any, NamedTuple
 
 _SMALLEST_SHARED = 1 << 16
 _ALIGNMENT = 64
+
+
+class News(NamedTuple):
+    """What a worker says while a call is under way."""
+
+    value: object
 
 
 def send(connection: Connection, message: object) -> None:

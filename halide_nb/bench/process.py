@@ -1,5 +1,6 @@
 """A handle on a worker process, which can pause it, time it out and kill it."""
 
+import math
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 import weakref
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from multiprocessing import Pipe
 from threading import Event
@@ -18,6 +20,8 @@ from halide_nb.errors import HalideError
 _LONGEST_PRINTOUT = 10_000
 _LOWER_PRIORITY = 10
 _POLLING_INTERVAL, _PATIENCE = 0.01, 0.5  # seconds
+_PATIENCE_WITH_NEWS = 10  # a long search may take a while to hand over its best so far
+Listener = Callable[[Any], None]
 
 
 class WorkerProcess:
@@ -44,17 +48,22 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def call(
-        self, method: str, *arguments: object, deadline: float, cancel: Event | None = None
+        self,
+        method: str,
+        *arguments: object,
+        deadline: float,
+        cancel: Event | None = None,
+        on_news: Listener | None = None,
     ) -> Any:
         """What a method returns or raises. If anything cuts the wait short, the worker is killed.
 
         Raises TimeoutError at `deadline`, by `time.monotonic`, and WorkerCrashError if it dies.
         Setting `cancel` interrupts the method, which then usually raises CancelledError.
+        `on_news` hears what the method passes to `serving.tell`.
         """
         try:
             channel.send(self._connection, (method, arguments))
-            self._wait(deadline, cancel)
-            value, error = channel.receive(self._connection)
+            value, error = self._answer(deadline, cancel, on_news)
         except (EOFError, ConnectionError):
             raise WorkerCrashError(_cause_of_death(self._process.wait())) from None
         except BaseException:
@@ -64,15 +73,22 @@ class WorkerProcess:
             raise error
         return value
 
-    def _wait(self, deadline: float, cancel: Event | None) -> None:
-        while not self._connection.poll(_POLLING_INTERVAL):
+    def _answer(self, deadline: float, cancel: Event | None, on_news: Listener | None) -> Any:
+        give_up = math.inf
+        while True:
+            if self._connection.poll(_POLLING_INTERVAL):
+                message = channel.receive(self._connection)
+                if not (on_news and isinstance(message, channel.News)):
+                    return message
+                on_news(message.value)
             if time.monotonic() > deadline:
                 raise TimeoutError
-            if cancel and cancel.is_set():
+            if time.monotonic() > give_up:
+                raise CancelledError
+            if cancel and cancel.is_set() and give_up == math.inf:
                 # Python code stops at once, and the worker stays warm. Native code may not.
                 self._process.send_signal(signal.SIGINT)
-                if not self._connection.poll(_PATIENCE):
-                    raise CancelledError
+                give_up = time.monotonic() + (_PATIENCE_WITH_NEWS if on_news else _PATIENCE)
 
     def take_printout(self) -> str:
         """What the worker has printed since the last time, cut to a readable length."""

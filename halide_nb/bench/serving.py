@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from concurrent.futures import CancelledError
+from functools import cache
 from multiprocessing.connection import Connection
 
 from halide_nb.bench import channel
@@ -14,10 +15,20 @@ from halide_nb.errors import HalideError, InternalError
 
 def serve(worker: object) -> None:
     """Answer calls of an object's methods for ever. It is the main program of a worker's module."""
-    connection = Connection(int(sys.argv[1]))
+    connection = _connection()
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     while True:
         channel.send(connection, _answer(worker, *channel.receive(connection)))
+
+
+def tell(news: object) -> None:
+    """Send something small to the `on_news` of the call that is being answered."""
+    channel.send(_connection(), channel.News(news))
+
+
+@cache
+def _connection() -> Connection:
+    return Connection(int(sys.argv[1]))
 
 
 def _leave_with_parent() -> None:

@@ -8,7 +8,7 @@ process, channel   a worker's life, and messages by shared memory
 worker, cell  run a schedule's text, compile it and time it    in the worker
 panes         what the front end draws: `listings`, `gutters`, `pictures`, `controls`
 branches, instructions   where the assembly's branches lead, and what its `mnemonics` mean
-editing, sweep   the work that a widget starts
+editing, sweep, autoscheduling   the work that a widget starts
 chart         the versions' times beside their peers', drawn by Matplotlib
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """

@@ -13,14 +13,14 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from halide_nb.bench.process import WorkerCrashError, WorkerProcess
+from halide_nb.bench.process import Listener, WorkerCrashError, WorkerProcess
 from halide_nb.errors import HalideError
 from halide_nb.explorer.checking import checks_paused
 from halide_nb.explorer.problem import Problem
 
 _TIMED = frozenset({"run", "time", "device_time", "race", "profile"})
-_QUIET = _TIMED | {"measure_machine"}
-_HEARD = frozenset({"compile", "run"})  # the others only print the same again
+_QUIET = _TIMED | {"measure_machine", "autoschedule"}
+_HEARD = frozenset({"compile", "run", "autoschedule"})  # the others only print the same again
 
 
 class _SharedWorker:
@@ -49,16 +49,22 @@ class Session:
     time_limit: float
     deadline: float
     cancel: threading.Event | None = None
+    on_news: Listener | None = None
 
     def call(self, method: str, *arguments: object) -> Any:
         """The result of a method of `worker.Worker`."""
         activity = "running" if method in _TIMED else "compiling"
+        activity = "searching for" if method == "autoschedule" else activity
         if self.cancel and self.cancel.is_set():
             raise CancelledError
         try:
             with checks_paused() if method in _QUIET else nullcontext():
                 return self.process.call(
-                    method, *arguments, deadline=self.deadline, cancel=self.cancel
+                    method,
+                    *arguments,
+                    deadline=self.deadline,
+                    cancel=self.cancel,
+                    on_news=self.on_news,
                 )
         except TimeoutError:
             raise HalideError(

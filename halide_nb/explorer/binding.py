@@ -63,7 +63,7 @@ def bind(
     written, schedule = snapshot(pipeline, target, arguments, as_written=True)
     images, params = _values(written, inputs)
     regions = _regions(written, size)
-    written = _with_estimates(written, images, params, regions)
+    written = with_estimates(written, images, params, regions)
     algorithm = settle_algorithm(written, target)
     names = Names(algorithm)
     problem = Problem(
@@ -138,7 +138,7 @@ def _estimated_region(algorithm: Algorithm, array: Array, dimensions: int, name:
     return tuple(region)
 
 
-def _with_estimates(
+def with_estimates(
     algorithm: Algorithm,
     images: Mapping[Array, Data],
     params: Mapping[Param, float],

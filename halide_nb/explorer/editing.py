@@ -1,6 +1,7 @@
-"""Work that a widget starts: edits, checks of typed text, and sweeps. Each cancels the last."""
+"""Work that a widget starts: edits, checks of typed text and sweeps, each cancelling the last."""
 
 import re
+import shlex
 import threading
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -11,6 +12,7 @@ from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.controls import Control, find_controls, rewritten
 from halide_nb.explorer.listings import Json
 from halide_nb.explorer.sweep import Sweep
+from halide_nb.language.autoscheduling import AutoschedulerParams
 
 if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
@@ -69,6 +71,16 @@ def sweep(explorer: "Explorer", text: str, indices: list[int], cancel: threading
         explorer.notify,
         cancel,
     )
+
+
+def autoschedule(explorer: "Explorer", name: str, parameters: str, version: int) -> None:
+    """The parameters are as on a command line. Only its own button stops it."""
+    pairs = [word.partition("=") for word in shlex.split(parameters)]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise HalideError(f"Write each parameter as KEY=VALUE, and not as {key}.")
+    params = AutoschedulerParams(name, {key: value for key, _, value in pairs})
+    explorer.finish_autoscheduling(explorer.begin_autoscheduling(params, version))
 
 
 def _nearby(control: Control, text: str) -> tuple[int, ...]:

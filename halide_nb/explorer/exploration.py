@@ -7,7 +7,8 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from halide_nb.bench.timing import Comparison
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError, InternalError
 from halide_nb.explorer import binding
+from halide_nb.explorer.autoscheduling import Autoscheduling
 from halide_nb.explorer.bench import Bench, Session
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.chart import Chart, Peers
@@ -31,6 +33,8 @@ from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.sweep import Sweep
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
+from halide_nb.language.autoscheduling import AutoschedulerParams
+from halide_nb.language.plugins.running import Search
 from halide_nb.language.source import schedule_text
 from halide_nb.program import transport
 from halide_nb.program.diagnostics import ScheduleWarning
@@ -98,6 +102,7 @@ class Explorer:
         self.error = ""
         """Why the last schedule failed, or nothing if it worked."""
         self.last_sweep: Sweep | None = None
+        self.last_autoscheduling: Autoscheduling | None = None
         self.observers: list[Callable[[], None]] = []
         """Called after each change, perhaps from another thread."""
         self.gallery = Gallery(problem)
@@ -232,13 +237,68 @@ class Explorer:
         sweep = Sweep({name: list(map(operator.index, it)) for name, it in factors.items()})
         self.last_sweep, names, body = sweep, ", ".join(factors), textwrap.dedent(text).strip()
         if "IPython" in sys.modules:
-            from halide_nb.explorer.magic import show_sweep
+            from halide_nb.explorer.magic import show
 
-            show_sweep(self)
+            show(self, "sweep")
         sweep.run(
             self.bench, lambda it: f"{names} = {', '.join(map(str, it))}\n{body}", self.notify
         )
         return sweep
+
+    def autoschedule(self, name: str, /, **parameters: Any) -> Version:
+        """Run an autoscheduler, and add its schedule to the history under its name.
+
+        The estimates are the explorer's inputs and size. It gets the newest version's schedule,
+        whose bounds and strides it keeps, and which `Autotune` starts from. `time_limit` does not
+        apply to the search. If it is interrupted, `Autotune` gives the best so far.
+
+        In a notebook, the widget shows the progress and the best time so far.
+
+        >>> print(ex.autoschedule("Adams2019", beam_size=1).schedule)
+        """
+        search = self.begin_autoscheduling(AutoschedulerParams(name, parameters), -1)
+        if "IPython" in sys.modules:
+            from halide_nb.explorer.magic import show
+
+            show(self, "autoschedule")
+        # In a thread, since an interrupt would kill a worker that is being waited for.
+        with ThreadPoolExecutor(1) as pool:
+            finishing = pool.submit(self.finish_autoscheduling, search)
+            try:
+                return finishing.result()
+            except CancelledError:  # by the widget's button
+                raise HalideError(search.outcome) from None
+            except KeyboardInterrupt:
+                search.stop.set()
+                with suppress(CancelledError):
+                    return finishing.result()
+                raise
+
+    def begin_autoscheduling(self, params: AutoschedulerParams, key: VersionKey) -> Autoscheduling:
+        """The first half of `autoschedule`, which returns at once."""
+        if (last := self.last_autoscheduling) and last.is_running:
+            raise HalideError(f"{last.params.name} is still running. Stop it first.")
+        Search.of(params, self.problem.target)  # a mistake is refused before anything is shown
+        self.last_autoscheduling = Autoscheduling(params, self.version(key))
+        self.notify()
+        return self.last_autoscheduling
+
+    def finish_autoscheduling(self, search: Autoscheduling) -> Version:
+        """The second half of `autoschedule`."""
+        name = search.params.name
+        search.outcome = f"{name} failed."
+        try:
+            version = self.attempt(Cell(search.run(self.bench, self.notify)))
+            version.name = name
+            ending = "was stopped" if search.stop.is_set() else "finished"
+            search.outcome = f"{name} {ending}, and gave version {version.number}: {version.time}."
+            return version
+        except CancelledError:
+            search.outcome = f"{name} was stopped before it had a schedule."
+            raise
+        finally:
+            search.is_running = False
+            self.notify()
 
     def chart(
         self, peers: Peers | None = None, versions: Iterable[VersionKey] | None = None

@@ -15,7 +15,7 @@ import halide_nb as hl
 from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.exploration import Explorer
-from halide_nb.explorer.widget import ExplorerWidget, panes_called
+from halide_nb.explorer.widget import ExplorerWidget, Kind, panes_called
 from halide_nb.language.handles import handles
 from halide_nb.language.snapshot import identity_of
 from halide_nb.language.source.reading import free_names
@@ -34,10 +34,10 @@ def register() -> None:
         _magic_of(InteractiveShell.instance())
 
 
-def show_sweep(explorer: Explorer) -> None:
-    """Show the explorer's sweep in the running cell, if there is one."""
+def show(explorer: Explorer, kind: Kind) -> None:
+    """Show the explorer's sweep or autoscheduler in the running cell, if there is one."""
     if InteractiveShell.initialized():
-        display(ExplorerWidget(explorer, "sweep"))  # type: ignore[no-untyped-call]
+        display(ExplorerWidget(explorer, kind))  # type: ignore[no-untyped-call]
 
 
 @cache

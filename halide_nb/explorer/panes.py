@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from halide_nb.bench.timing import Comparison, DeviceTime
 from halide_nb.cost.quantities import format_seconds
-from halide_nb.explorer import gutters, listings
+from halide_nb.explorer import autoscheduling, gutters, listings
 from halide_nb.explorer.compilation import ListingName
 from halide_nb.explorer.listings import Json
 from halide_nb.explorer.sweep import Sweep
@@ -51,6 +51,8 @@ def contents(explorer: "Explorer", version: Version, name: str, base: Version | 
             return to_json(listings.changes(explorer.diff(base, version)))
         case "comparison":
             return to_json(_comparison(explorer.compare(base, version)))
+        case "autoschedule":
+            return to_json(autoscheduling.menu(explorer.problem.target))
         case "completions":
             return to_json(_completions(explorer))
     return to_json(_OF_A_VERSION[name](version))

@@ -21,16 +21,18 @@ if TYPE_CHECKING:
     from halide_nb.explorer.exploration import Explorer
     from halide_nb.explorer.version import Version
 
-Kind = Literal["explorer", "cell", "sweep"]
+Kind = Literal["explorer", "cell", "sweep", "autoschedule"]
 _OPEN_AT_FIRST: dict[Kind, list[str]] = {
     "explorer": ["schedule", "conceptual_stmt", "assembly"],
     "cell": ["conceptual_stmt", "assembly"],
     "sweep": ["sweep"],
+    "autoschedule": ["schedule", "autoschedule"],
 }
 # By their titles, as users name them, and then by the front end's names.
 _PANES = {
     **{name: name for name in ("schedule", "conceptual_stmt", "stmt", "llvm_ir", "assembly")},
     **{name: name for name in ("device_code", "hints", "profile", "traversal", "history", "sweep")},
+    "autoschedule": "autoschedule",
     "diff": "changes",
     "picture": "output",
 }
@@ -90,6 +92,7 @@ class ExplorerWidget(anywidget.AnyWidget):
 
     def _state(self) -> dict[str, Any]:
         sweep = self._explorer.last_sweep if self._is_live else None
+        search = self._explorer.last_autoscheduling if self._is_live else None
         labels = {str(Target(label)): label for label in _DEVICE_TARGETS}
         return panes.state(self._explorer, self._versions) | {
             "kind": self._layout,
@@ -101,6 +104,7 @@ class ExplorerWidget(anywidget.AnyWidget):
             "targetLabels": labels,
             "exports": SUFFIXES,
             "sweep": sweep and panes.sweep(sweep),
+            "autoscheduling": search and search.drawn(),
         }
 
     def _first_panes(self) -> dict[str, str]:
@@ -155,6 +159,11 @@ class ExplorerWidget(anywidget.AnyWidget):
             case {"kind": "sweep", "text": text, "controls": indices, "cancel": cancel}:
                 self._is_live = True
                 editing.sweep(explorer, text, indices, cancel)
+            case {"kind": "autoschedule", "name": name, "parameters": text, "version": number}:
+                self._is_live = True
+                editing.autoschedule(explorer, name, text, number)
+            case {"kind": "stop"} if explorer.last_autoscheduling:
+                explorer.last_autoscheduling.stop.set()
             case {"kind": "name", "version": number, "name": name}:
                 explorer.version(number).name = name
                 explorer.notify()

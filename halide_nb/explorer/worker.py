@@ -16,12 +16,13 @@ from halide_nb.cost.profile import Profile, profile
 from halide_nb.cost.roofline import Roofline, roofline
 from halide_nb.cost.traversal import Traversal, traversal
 from halide_nb.cost.workload import Workload
-from halide_nb.explorer import controls
+from halide_nb.explorer import autoscheduling, controls
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.explorer.device_runs import DeviceRun
 from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.version import Build, Forecast
+from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.language.source.reading import FILE
 from halide_nb.program import transport
@@ -144,6 +145,9 @@ class Worker:
 
     def legal_sites(self, text: str, index: int) -> list[str]:
         return controls.legal_sites(text, index, self._problem.algorithm, self._problem.target)
+
+    def autoschedule(self, start: Cell, params: AutoschedulerParams, plugin: str | None) -> str:
+        return autoscheduling.search(self._problem, start, params, plugin)
 
     def evaluate(self, problem: Problem) -> Outputs:
         algorithm = problem.algorithm

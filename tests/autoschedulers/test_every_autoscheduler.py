@@ -19,7 +19,8 @@ from tests.compiling import stmt_of
 from tests.fuzz.autoscheduling import quick_parameters
 from tests.fuzz.campaign import Campaign
 
-EXAMPLE = Path(__file__).parents[2] / "examples/autoscheduler"
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples/autoscheduler"
 SHIPPED = metadata.distribution("halide-nb").entry_points.select(group=finding.GROUP)
 NAMES = [*finding.names(), "Rows"]
 HOST, GPU = "host", "host-opencl"
@@ -141,6 +142,11 @@ def test_a_shipped_one_uses_only_the_public_interface(entry):
     used = {name for path in folder.rglob("*.py") for name in names_used(path)}
     private = {name for name in used - public if not name.startswith(entry.module)}
     assert not {name for name in private if name.startswith("halide_nb")}
+
+
+def test_the_public_interface_is_documented():
+    page = (ROOT / "docs/autoschedulers.md").read_text().partition("## The interface")[2]
+    assert [name for name in autoschedulers.__all__ if f"`{name}`" not in page] == []
 
 
 def names_used(path):

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -14,6 +16,7 @@ NOTEBOOK = """
 import numpy as np
 import halide_nb as hl
 
+hl.load_plugin("patient.py")
 src, x, y = hl.ImageParam(hl.UInt(16), 2, "src"), hl.Var("x"), hl.Var("y")
 rows, out = hl.Func("rows"), hl.Func("out")
 rows[x, y] = src[x, y] + src[x + 1, y] + src[x + 2, y]
@@ -28,6 +31,7 @@ STRIPS = "out.split(y, yo, yi, 8).vectorize(x, 16)\nrows.compute_at(out, yi).vec
 def notebook(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     path = folder / "01_sharpen_a_photograph.ipynb"  # the name that the command opens, and keeps
+    shutil.copy(Path(__file__).with_name("patient.py"), folder)
     kernel = {"name": "python3", "display_name": "Python 3"}
     cells = [nbformat.v4.new_code_cell(NOTEBOOK)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
@@ -164,6 +168,25 @@ def test_a_sweep_is_plotted_and_its_best_can_be_used(widget):
     expect(sweep.get_by_role("progressbar")).to_have_js_property("position", 1)
     sweep.get_by_role("button", name="Use the best").click()
     widget.expect_version(number + 1)
+
+
+def test_an_autoscheduler_shows_its_progress_and_its_schedule_joins_the_history(widget):
+    number = widget.run("out.unroll(x, 2)")
+    pane = widget.open("Autoschedule")
+    pane.get_by_label("Parameters").fill("<b>beam</b>=1")
+    widget.button("Adams2019").click()
+    expect(pane).to_contain_text("Adams2019 has no parameter <b>beam</b>. It has:")
+
+    pane.get_by_label("Parameters").fill("")
+    widget.button("Patient").click()
+    expect(pane.get_by_role("progressbar")).to_have_js_property("position", 0.5)
+    expect(pane.get_by_role("img", name="best so far, measured: 1.00 ms")).to_be_visible()
+    expect(widget.button("Adams2019")).to_be_disabled()
+    widget.button("Stop").click()
+
+    widget.expect_version(number + 1)
+    expect(pane).to_contain_text(f"Patient was stopped, and gave version {number + 1}")
+    expect(widget.editor).to_contain_text("out.unroll(x, 2).parallel(y)")
 
 
 def test_panes_that_the_worker_makes_on_request(widget):
