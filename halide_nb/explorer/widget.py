@@ -62,6 +62,8 @@ class ExplorerWidget(anywidget.AnyWidget):
         self._explorer, self._layout, self._base = explorer, None if shown else kind, base
         self._open = self._to_send_ahead = list(shown) or _OPEN_AT_FIRST[kind]
         self._is_live = kind != "cell"
+        self._search = explorer.last_autoscheduling if self._is_live else None
+        self._ends_with = self._search if kind == "autoschedule" else None
         self._refreshing = threading.Lock()
         self._versions, self._error = list(explorer.history), explorer.error
         self._variable = _variable_of(explorer)
@@ -76,6 +78,8 @@ class ExplorerWidget(anywidget.AnyWidget):
         super().close()
 
     def __repr__(self) -> str:
+        if self._ends_with:
+            return f"{self._ends_with.params.name} is scheduling {self._explorer.name}."
         version = self._versions[-1]
         summary = f"{self._explorer.describe(version)}\n{version.schedule.strip()}".rstrip()
         return self._error or summary
@@ -83,16 +87,14 @@ class ExplorerWidget(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> Any:
         """With a static summary, for when the notebook is read without a kernel."""
         bundle, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        stmt = html.escape(self._versions[-1].conceptual_stmt)
-        summary = (
-            f"<pre>{html.escape(repr(self))}</pre>"
-            f"<details><summary>Conceptual Stmt</summary><pre>{stmt}</pre></details>"
-        )
+        summary = f"<pre>{html.escape(repr(self))}</pre>"
+        if not self._ends_with:
+            stmt = html.escape(self._versions[-1].conceptual_stmt)
+            summary += f"<details><summary>Conceptual Stmt</summary><pre>{stmt}</pre></details>"
         return bundle | {"text/plain": repr(self), "text/html": summary}, metadata
 
     def _state(self) -> dict[str, Any]:
         sweep = self._explorer.last_sweep if self._is_live else None
-        search = self._explorer.last_autoscheduling if self._is_live else None
         labels = {str(Target(label)): label for label in _DEVICE_TARGETS}
         return panes.state(self._explorer, self._versions) | {
             "kind": self._layout,
@@ -104,7 +106,7 @@ class ExplorerWidget(anywidget.AnyWidget):
             "targetLabels": labels,
             "exports": SUFFIXES,
             "sweep": sweep and panes.sweep(sweep),
-            "autoscheduling": search and search.drawn(),
+            "autoscheduling": self._search and self._search.drawn(),
         }
 
     def _first_panes(self) -> dict[str, str]:
@@ -121,6 +123,10 @@ class ExplorerWidget(anywidget.AnyWidget):
             has_grown = self._is_live and len(self._explorer.history) > len(self._versions)
             if self._is_live:
                 self._versions, self._error = list(self._explorer.history), self._explorer.error
+                self._search = self._explorer.last_autoscheduling
+            if self._ends_with and not self._ends_with.is_running:
+                self._versions = list(self._explorer.history)  # it may have ended just now
+                self._is_live, self._ends_with = False, None
             if has_grown and self._to_send_ahead:
                 self.first_panes = self._first_panes()
             self.state = self._state()

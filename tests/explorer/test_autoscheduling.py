@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import halide_nb as hl
+from halide_nb.explorer.widget import ExplorerWidget
 from halide_nb.language.plugins import finding
 
 
@@ -32,6 +33,15 @@ def test_the_result_joins_the_history_and_pastes_back(ex):
     assert version.check
     assert "vectorize(" in version.schedule
     assert ex.schedule(version.schedule).stmt == version.stmt
+
+
+def test_the_widget_of_one_search_stays_on_its_result(ex):
+    search = ex.begin_autoscheduling(hl.AutoschedulerParams("Li2018"), -1)
+    widget = ExplorerWidget(ex, "autoschedule")
+    ex.finish_autoscheduling(search)
+    ex.autoschedule("Mullapudi2016")
+    assert [version["name"] for version in widget.state["versions"]] == ["", "Li2018"]
+    assert widget.state["autoscheduling"]["outcome"].startswith("Li2018 finished")
 
 
 def test_it_gets_the_explored_problem_and_an_interrupt_gives_its_best(blur, photo, capsys):
