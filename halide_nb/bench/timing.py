@@ -9,8 +9,6 @@ from typing import Literal
 from halide_nb.cost.quantities import format_bytes, format_seconds
 from halide_nb.runtime.devices import Tally
 
-Clock = Callable[[], float]
-
 _FEWEST_RUNS, _MOST_RUNS = 5, 2000
 _SHORTEST_BURST, _LONGEST_BURST = 0.025, 0.4  # seconds, for each contender
 _LEAST_NOISE = 0.03  # bursts of the same code differ by this much
@@ -94,7 +92,7 @@ class Comparison:
         return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN} {self.verdict}"
 
 
-def time_once(run: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+def time_once(run: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
     start = clock()
     run()
     return clock() - start
@@ -110,9 +108,7 @@ def benchmark(run: Callable[[], object], samples: list[float]) -> Timing:
     return Timing.of(samples)
 
 
-def race(
-    old: Callable[[], object], new: Callable[[], object], clock: Clock = time.perf_counter
-) -> Comparison:
+def race(old: Callable[[], object], new: Callable[[], object]) -> Comparison:
     """Time two functions by turns, so that whatever else the machine does slows both alike."""
     olds: list[float] = []
     news: list[float] = []
@@ -120,7 +116,7 @@ def race(
     while _wants_more(len(news), spent / 2):
         # Twice each: the first call refills the caches that the other emptied.
         for run, samples in ((old, olds), (old, olds), (new, news), (new, news)):
-            samples.append(time_once(run, clock))
+            samples.append(time_once(run))
             spent += samples[-1]
     return Comparison(Timing.of(olds), Timing.of(news), alternated=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -39,6 +40,8 @@ _EDITS: dict[Edit, float] = {
     place_edits.align: 3,
     place_edits.specialize: 2,
 }
+_LOCAL = (loop_edits.vectorize, loop_edits.stream, place_edits.lay_out, place_edits.join)
+_GUESTS_PART = 0.4
 _USUAL_GAIN, _MOST_GAIN = 0.02, 0.1
 _PATIENCE = 3.0  # seconds of failure that halve a move's chance
 _MEMORY = 0.9
@@ -51,6 +54,7 @@ class Move:
     prior: float
     make: Callable[[Candidate, Node], Iterator[Candidate]]
     """Some results, the likeliest first."""
+    affects_guests: bool = True
     gain: float = 0.0
     seconds: float = 0.0
 
@@ -71,7 +75,7 @@ class Moves:
             Move("places", 4, lambda it, node: proposer.neighbours(it, node.array, moves=True)),
             self.restart,
             *(
-                Move(edit.__name__, prior, partial(self._edited, edit))
+                Move(edit.__name__, prior, partial(self._edited, edit), edit not in _LOCAL)
                 for edit, prior in _EDITS.items()
                 if not (any_size and edit is loop_edits.shift)
             ),
@@ -88,16 +92,19 @@ class Moves:
             with suppress(HalideError):
                 yield change(draft).sheet
 
-    def subject(self, draft: Draft, shares: Mapping[Array, float]) -> Node:
-        """A Func, by its time and that of the Funcs inside it. An inlined one has its readers'."""
-        funcs = draft.graph.funcs
+    def subject(self, move: Move, parent: Candidate, shares: Mapping[Array, float]) -> Node:
+        """A Func, by its share of the time. An inlined one has a part of its readers'."""
+        draft, shares = parent.draft, shares or _predicted(parent)
+        funcs, total = draft.graph.funcs, sum(shares.values()) or 1
         stored = [it for it in funcs if draft.is_stored(it)]
-        own = {it: shares.get(it.array, 1 / len(stored)) for it in stored}
+        own = {it: shares.get(it.array, total / len(stored)) / total for it in stored}
+        stakes = dict(own)
+        for node in stored if move.affects_guests else ():
+            stakes[node] += _GUESTS_PART * sum(own[it] for it in draft.guests(node)[1:])
         hosts = {it: draft.readers(it) for it in funcs if it not in own}
-        stakes = {it: (own[it] + sum(map(own.__getitem__, draft.guests(it)))) / 2 for it in stored}
+        crowds = Counter(it for readers in hosts.values() for it in readers)
         for node, readers in hosts.items():
-            crowd = {it: sum(it in each for each in hosts.values()) for it in readers}
-            stakes[node] = sum(own[it] / (1 + count) for it, count in crowd.items())
+            stakes[node] = sum(own[it] / (1 + crowds[it]) for it in readers)
         floor = _LEAST_STAKE / len(funcs)
         return self._rng.choices(funcs, [stakes[it] + floor for it in funcs])[0]
 
@@ -113,6 +120,14 @@ class Moves:
                     together = edit(together, together.graph[array], Random(seed))
             yield replace(parent, draft=together)
         yield replace(parent, draft=edited)
+
+
+def _predicted(candidate: Candidate) -> Mapping[Array, float]:
+    seconds: dict[Array, float] = defaultdict(float)
+    if candidate.planner and candidate.arrangement:
+        for stage, nest in candidate.arrangement.nests.items():
+            seconds[stage.node.array] += candidate.planner.model.nest_seconds(nest)
+    return seconds
 
 
 def _kind(draft: Draft, node: Node) -> object:

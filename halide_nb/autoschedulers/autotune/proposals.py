@@ -15,6 +15,7 @@ from halide_nb.autoschedulers import Arrangement, Choice, Node, Planner
 from halide_nb.autoschedulers.autotune import place_edits
 from halide_nb.autoschedulers.autotune.draft import Draft, NoMoveError, Subject, pick
 from halide_nb.autoschedulers.autotune.sheet import SHORT, Sheet
+from halide_nb.autoschedulers.autotune.turning import turned
 
 _OTHERS = ("Mullapudi2016", "Li2018")
 _BEAM = 8
@@ -83,12 +84,21 @@ class Proposer:
         beam = auto.beam_search(planner, _BEAM, effort // 2, self._report)
         yield self._candidate(planner, beam)
         yield self._candidate(planner, self._in_strips(planner))
-        yield self._candidate(planner, auto.refined(planner, beam, effort, self._report))
+        best = auto.refined(planner, beam, effort, self._report)
+        yield self._candidate(planner, best)
+        yield from self._turned(planner, best)
         for name in _OTHERS:
             with suppress(auto.HalideError):
                 yield self._from_plugin(name)
         for other in self._planners[1:]:
             yield self._candidate(other, auto.beam_search(other, 2, effort // 4, self._report))
+
+    def _turned(self, planner: Planner, whole: Arrangement) -> Iterator[Candidate]:
+        result = whole
+        for node in whole.graph.funcs:
+            result = turned(planner, result, node) or result
+        if result is not whole:
+            yield self._candidate(planner, result)
 
     def _from_plugin(self, name: str) -> Candidate:
         request = self._request
@@ -133,17 +143,22 @@ class Proposer:
         if planner is None or whole is None:
             raise NoMoveError
         node = pick(rng, [it for it in whole.graph.funcs if it.array is func])
-        before = planner.before(whole, node)
+        before, old = planner.before(whole, node), self._sheet(whole)
+        if moves and rng.random() < 0.3 and (columns := turned(planner, whole, node)):
+            yield self._changed(parent, old, columns)
         states = planner.successors(before) if moves else self._varied(planner, whole, before, node)
         afresh = auto.producers(node, pick(rng, [0, 0, 1, 3]))
         sampled = rng.sample(states, min(len(states), _CONTESTANTS))
         found = [planner.completed(it, whole, afresh) for it in sampled]
         found.sort(key=lambda it: math.log(planner.seconds(it) or 1) + rng.gauss(0, _DOUBT))
-        old = self._sheet(whole)
         for it in found:
             if planner.seconds(it) <= _HOPELESS * planner.seconds(whole):
-                sheet = parent.draft.sheet.merging(old, self._sheet(it))
-                yield Candidate(parent.draft.becoming(sheet), planner, it)
+                yield self._changed(parent, old, it)
+
+    def _changed(self, parent: Candidate, old: Sheet, new: Arrangement) -> Candidate:
+        """The parent's edits stay, in the Funcs whose choices are the same."""
+        sheet = parent.draft.sheet.merging(old, self._sheet(new))
+        return Candidate(parent.draft.becoming(sheet), parent.planner, new)
 
     def _varied(
         self, planner: Planner, whole: Arrangement, before: Arrangement, node: Node

@@ -24,7 +24,7 @@ log = logging.getLogger("halide_nb.autotune")
 CLEAR_WIN = 0.99
 _SPREAD = 0.15  # at first, a family this much behind gets 1/e of the leader's attention
 _WIDE_SHARE = 0.6  # of the time, after which only the leader is changed
-_EXAMINATIONS, _MOST_FIXES = 4, 3
+_EXAMINATIONS, _HINTS_EVERY, _MOST_FIXES = 6, 3, 3
 _MOST_MISSES = 300  # moves in a row that give nothing new
 
 
@@ -62,6 +62,7 @@ class Search:
         self._examinations = 0
         self.measured: list[Entry] = []
         self.best: Entry | None = None
+        self.failure = ""
         self._misses = 0
 
     @property
@@ -112,18 +113,18 @@ class Search:
     def step(self, share: float, is_long: bool) -> None:
         """Think of one more trial. `share` of the time has gone."""
         assert self.best is not None
-        is_due = is_long and self._examinations + 0.5 < share * _EXAMINATIONS
-        if is_due and not self.best.is_examined:
+        is_due = self._examinations < share * _EXAMINATIONS
+        if is_long and not self.best.is_examined and (is_due or not self.best.shares):
             self._examinations += 1
-            self.best.is_examined = True
-            self._trials.examine(self.best, self.best.draft.schedule, wants_fixes=True)
+            self.best.is_examined, wants_fixes = True, self._examinations % _HINTS_EVERY == 2
+            self._trials.examine(self.best, self.best.draft.schedule, wants_fixes=wants_fixes)
             return
         parent, move, start = self._parent(share), self._moves.choose(), time.monotonic()
         self._misses += 1
         if move is self._moves.restart and share > _WIDE_SHARE:
             return
         with suppress(NoMoveError, auto.HalideError):
-            node = self._moves.subject(parent.draft, parent.shares)
+            node = self._moves.subject(move, parent.candidate, parent.shares)
             found = move.make(parent.candidate, node)
             if move is self._moves.restart:
                 if entry := self.sow(self._in_the_style_of(next(found), self.best)):
@@ -161,6 +162,7 @@ class Search:
         if entry.move:
             entry.move.seconds += (time.monotonic() - entry.started) / self._workers
         if outcome.seconds is None:
+            self.failure = self.failure if outcome.is_late else outcome.failure
             return
         entry.seconds, entry.compile_seconds, best = (
             outcome.seconds,
@@ -202,7 +204,7 @@ class Search:
 def _beats(new: Entry, old: Entry) -> bool:
     """A longer schedule must be clearly faster, and a shorter one need only be as fast."""
     added = len(new.draft.schedule.directives) - len(old.draft.schedule.directives)
-    return new.score < old.score * (1 if added < 0 else CLEAR_WIN**2 if added else CLEAR_WIN)
+    return new.score <= old.score * (1 if added < 0 else CLEAR_WIN**2 if added else CLEAR_WIN)
 
 
 def _fixed(sheet: Sheet, fix: tuple[d.Directive, ...]) -> Sheet | None:

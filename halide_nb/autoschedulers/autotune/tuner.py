@@ -22,7 +22,8 @@ _SEEDING, _SEARCHING, _RACING, _PRUNING = 0.3, 0.88, 0.93, 0.99
 _EFFORT_PER_SECOND = 300  # about 7% of what the planner could do
 _LONG = 15.0  # seconds, from which more workers and profiles repay their cost
 _MOST_WORKERS = 8
-_FINALISTS, _FINAL_ROUNDS = 3, 3
+_FINALISTS, _FINAL_ROUNDS = 3, 10
+_PRUNING_ROUNDS = 5
 _CONFIRMING = 3  # times the winner's compile
 _TICK = 0.1
 
@@ -79,6 +80,10 @@ class Tuner:
                 self._end = _PRUNING
                 self._confirm(self._winner or best.draft)
         best = self._search.best
+        if best is None and self._pins.funcs and self._search.failure:
+            raise auto.HalideError(
+                f"No schedule that keeps the pins works:\n{self._search.failure}"
+            )
         draft = self._winner or (best.draft if best else self._guess)
         return tidied(draft, self._pins.funcs).written()
 
@@ -110,9 +115,9 @@ class Tuner:
         with suppress(_OutOfTimeError):
             while True:
                 with self._trials.thinking():
-                    if (seed := next(seeds, None)) is None:  # type: ignore[assignment]
+                    if (proposed := next(seeds, None)) is None:
                         return
-                    if (entry := search.sow(seed)) and is_first:
+                    if (entry := search.sow(proposed)) and is_first:
                         self._guess, is_first = entry.draft, False
                 self._end = _SEEDING
                 self._listen(0)
@@ -168,7 +173,7 @@ class Tuner:
                 and shorter.is_legal()
                 and self._pins.are_kept_by(shorter.schedule)
             ):
-                ratio = self._ratio(shorter, best, 0)
+                ratio = self._ratio(shorter, best, _PRUNING_ROUNDS)
                 if ratio < max(price, allowed):
                     self._winner = draft = shorter
                     allowed = max(allowed, ratio)

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ from halide_nb.autoschedulers.trials.job import Outcome, Trial
 from halide_nb.bench.process import WorkerProcess
 from halide_nb.errors import HalideError
 
-_OUT_OF_THE_RUNNING = 1.1  # times the rival's time
+_OUT_OF_THE_RUNNING = 1.04  # times the rival's time
 _LINGERING = 2.0  # seconds after the end of a search
-_RUNS_PER_TRIAL = 50
+_RUNS_PER_TRIAL = 10
 
 
 class Reply(NamedTuple):
@@ -30,10 +30,9 @@ class Reply(NamedTuple):
 
 def attempt(trial: Trial, job: bytes | None) -> Reply | None:
     """None if the Job is needed, because this process has not been sent it yet."""
-    with _hosts_lock:
-        if job is not None and trial.search not in _hosts:
-            _hosts[trial.search] = Host(trial.search, job, trial.limits.total)
-        host = _hosts.get(trial.search)
+    if job is not None:
+        open_here(trial.search, job, trial.limits.total)
+    host = _hosts.get(trial.search)
     return host.attempt(trial) if host else None
 
 
@@ -42,7 +41,10 @@ def turn(search: str, *, is_alone: bool = False) -> Iterator[None]:
     """A timing has the machine alone. All other work may share it."""
     with open(_lock_file(search), "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
-        yield
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough, if an executor has forked
 
 
 def _lock_file(search: str) -> Path:
@@ -58,21 +60,18 @@ class Host:
         self._all: list[WorkerProcess] = []
         self._lock = threading.Lock()
         self._deadline = time.monotonic() + seconds
-        self._timer = threading.Timer(min(seconds + _LINGERING, threading.TIMEOUT_MAX), self.close)
+        lifetime = min(seconds + _LINGERING, threading.TIMEOUT_MAX)
+        self._timer = threading.Timer(lifetime, close_here, [search])
         self._timer.daemon = True
         self._timer.start()
 
     def close(self) -> None:
-        """Trials that are under way fail at once."""
         self._timer.cancel()
         with self._lock:
             self._deadline = 0.0
             for process in self._all:
                 process.kill()
             self._all, self._idle = [], []
-            _lock_file(self._search).unlink(missing_ok=True)
-        with _hosts_lock:
-            _hosts.pop(self._search, None)
 
     def attempt(self, trial: Trial) -> Reply:
         process = None
@@ -109,13 +108,17 @@ class Host:
             start = time.monotonic()
             self._call(process, "compile", schedule, limit=limits.compiling)
             compile_seconds = time.monotonic() - start
+            if trial.rival and self._call(process, "is_same", schedule, trial.rival):
+                return Reply(Outcome(trial.rival_seconds, 1.0, compile_seconds))
         with self._turn(is_alone=True):
             self._call(process, "run", schedule, limit=limits.running)
             race = schedule, trial.rival, trial.rival_seconds, trial.rounds
             limit = limits.running * _RUNS_PER_TRIAL
             seconds, ratio = self._call(process, "time", *race, limit=limit)
         if ratio is not None and ratio > _OUT_OF_THE_RUNNING and trial.must_be_close:
-            return Reply(Outcome(None, None, compile_seconds, "It is slower than its rival."))
+            return Reply(
+                Outcome(None, None, compile_seconds, f"It takes {ratio:.2f} times as long.")
+            )
         with self._turn():
             self._call(process, "check", schedule)
         return Reply(Outcome(seconds, ratio, compile_seconds))
@@ -147,8 +150,17 @@ _hosts: dict[str, Host] = {}
 _hosts_lock = threading.Lock()
 
 
-def closing_here(search: str, job: bytes, seconds: float) -> closing[Host]:
-    """So that threads of this process need not be sent the Job. It starts nothing yet."""
+def open_here(search: str, job: bytes, seconds: float) -> None:
+    """Unless it is open. It starts nothing yet."""
     with _hosts_lock:
-        host = _hosts[search] = Host(search, job, seconds)
-    return closing(host)
+        if search not in _hosts:
+            _hosts[search] = Host(search, job, seconds)
+
+
+def close_here(search: str) -> None:
+    """Trials that are under way in this process fail at once."""
+    with _hosts_lock:
+        host = _hosts.pop(search, None)
+    if host:
+        host.close()
+    _lock_file(search).unlink(missing_ok=True)

@@ -45,7 +45,9 @@ class Trials(Generic[Label]):
         self._longest_compile, self._shortest_run = 0.0, float("inf")
         self._exits = ExitStack()
         self._executor = request.executor or self._exits.enter_context(ThreadPoolExecutor(workers))
-        self._exits.enter_context(hosts.closing_here(self._search, self._job, seconds))
+        self._exits.callback(hosts.close_here, self._search)
+        if request.executor is None:
+            hosts.open_here(self._search, self._job, seconds)
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +71,7 @@ class Trials(Generic[Label]):
     ) -> None:
         """Start to time a schedule, by turns with a rival whose seconds are known.
 
-        `rounds` is the least number of races. One that `must_be_close` fails if it clearly loses,
+        `rounds` is the least number of turns. One that `must_be_close` fails if it clearly loses,
         which saves checking it.
         """
         trial = self._trial(schedule)._replace(rounds=rounds, must_be_close=must_be_close)
@@ -114,7 +116,7 @@ class Trials(Generic[Label]):
         )
         limits = Limits(
             compiling if longest else self._seconds,
-            _RUN_LIMIT * self._shortest_run + _RUN_GRACE,
+            min(_RUN_LIMIT * self._shortest_run + _RUN_GRACE, self._seconds),
             0,
         )
         return Trial(self._search, transport.dumps(schedule, self._known), limits)

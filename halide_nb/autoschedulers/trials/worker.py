@@ -2,17 +2,17 @@
 
 import os
 import resource
-import statistics
 import time
 import warnings
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from halide_nb.autoschedulers.trials.duel import duel
 from halide_nb.autoschedulers.trials.job import Job, identities
 from halide_nb.bench.arguments import Arguments
 from halide_nb.bench.case import Outputs
 from halide_nb.bench.serving import serve
-from halide_nb.bench.timing import Timing, race, time_once
+from halide_nb.bench.timing import time_once
 from halide_nb.cost.hints import find_fixes
 from halide_nb.cost.model import predict
 from halide_nb.cost.profile import profile
@@ -26,8 +26,8 @@ from halide_nb.runtime.compiler import CompiledPipeline
 from halide_nb.runtime.settings import set_num_threads
 
 _KEPT_PIPELINES = 6
-_FAR_BEHIND, _OUTCLASSED = 1.3, 4  # ratios that need no race
-_MOST_ROUNDS = 3
+_OUTCLASSED = 4  # a ratio that needs no race
+_BURST, _MOST_RUNS = 0.006, 200
 _LEAST_SECONDS = 1e-9
 
 
@@ -58,28 +58,31 @@ class Worker:
     def compile(self, schedule: bytes) -> None:
         self._code(schedule)
 
+    def is_same(self, schedule: bytes, rival: bytes) -> bool:
+        """Whether the two give the same code."""
+        ours, theirs = (self._code(it).compiled.units for it in (schedule, rival))
+        return [it.digest.text for it in ours] == [it.digest.text for it in theirs]
+
     def run(self, schedule: bytes) -> float:
         return max(time_once(self._code(schedule).run, self._clock), _LEAST_SECONDS)
 
     def time(
         self, schedule: bytes, rival: bytes | None, rival_seconds: float, rounds: int
     ) -> tuple[float, float | None]:
-        """Its seconds, and their ratio to the rival's. A lead must hold through more races."""
-        seconds = min(self.run(schedule), self.run(schedule))
+        """Its seconds, and their ratio to the rival's."""
+        new = partial(self._burst, schedule)
         if rival is None:
-            return seconds, None
-        if not rounds and seconds * _OUTCLASSED < rival_seconds:
+            return min(new(), new()), None
+        if (seconds := new()) * _OUTCLASSED < rival_seconds:
             return seconds, seconds / rival_seconds
-        # The machine's speed drifts, so even a clear loss is judged by new runs of the rival.
-        ratio = seconds / min(self.run(rival), self.run(rival))
-        if not rounds and ratio > _FAR_BEHIND:
-            return seconds, ratio
-        ratios: list[float] = []
-        while len(ratios) < max(rounds, 1) or (len(ratios) < _MOST_ROUNDS and max(ratios) < 1):
-            both = race(self._code(rival).run, self._code(schedule).run, self._clock)
-            seconds = min(seconds, both.new.best) or _LEAST_SECONDS
-            ratios.append(_ratio(both.new, both.old))
-        return seconds, statistics.median_high(ratios)
+        return duel(partial(self._burst, rival), new, seconds, rounds)
+
+    def _burst(self, schedule: bytes) -> float:
+        """A short run is repeated, since the first refills the caches that another emptied."""
+        times = [self.run(schedule)]
+        while sum(times) < _BURST and len(times) < _MOST_RUNS:
+            times.append(self.run(schedule))
+        return min(times)
 
     def check(self, schedule: bytes) -> None:
         names, outputs = self._case.output_names(), self._outputs(schedule)
@@ -110,12 +113,6 @@ class Worker:
         compiled = self._case.compile(d.Schedule(untraced))
         run = partial(compiled.function, *self._arguments.values(compiled.plan))
         return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan))
-
-
-def _ratio(new: Timing, old: Timing) -> float:
-    """One lucky run does not decide it."""
-    pairs = ((new.best, old.best), (new.quartile, old.quartile), (new.median, old.median))
-    return statistics.median((a + _LEAST_SECONDS) / (b + _LEAST_SECONDS) for a, b in pairs)
 
 
 def _limit_memory(parts: int) -> None:
