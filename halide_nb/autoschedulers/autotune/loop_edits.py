@@ -16,7 +16,14 @@ from halide_nb.autoschedulers.autotune.draft import (
     number,
     pick,
 )
-from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, stage_of, tails_of, with_tail
+from halide_nb.autoschedulers.autotune.sheet import (
+    GUARD,
+    SHORT,
+    is_unrolling,
+    stage_of,
+    tails_of,
+    with_tail,
+)
 
 _LONGEST_UNROLLED = 16
 _SMALL_FACTOR = 8
@@ -175,6 +182,8 @@ def unroll(draft: Draft, node: Node, rng: Random) -> Draft:
         copies = loops.split(var, factor, "i")
         loops.add(d.Reorder, (copies, *inside))
         loops.add(d.SetLoopKind, copies, LoopKind.Unrolled)
+    elif any(is_unrolling(it) and getattr(it, "var", None) is var for it in loops.plan.applied):
+        raise NoMoveError
     else:
         loops.add(d.SetLoopKind, var, LoopKind.Unrolled, number(factor), GUARD)
     return loops.done()

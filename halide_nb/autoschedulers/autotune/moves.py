@@ -18,7 +18,7 @@ from halide_nb.autoschedulers.autotune.sheet import Sheet
 Edit = Callable[[Draft, Node, Random], Draft]
 
 # How often each is tried, until there is evidence.
-_EDITS: dict[Edit, float] = {
+EDITS: dict[Edit, float] = {
     loop_edits.rescale: 4,
     loop_edits.reorder: 1.5,
     loop_edits.unroll: 1.5,
@@ -76,7 +76,7 @@ class Moves:
             self.restart,
             *(
                 Move(edit.__name__, prior, partial(self._edited, edit), edit not in _LOCAL)
-                for edit, prior in _EDITS.items()
+                for edit, prior in EDITS.items()
                 if not (any_size and edit is loop_edits.shift)
             ),
         ]

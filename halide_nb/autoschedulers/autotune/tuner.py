@@ -18,14 +18,14 @@ from halide_nb.autoschedulers.autotune.search import CLEAR_WIN, Entry, Search, l
 from halide_nb.autoschedulers.autotune.sheet import GUARD, Sheet, with_tail
 
 # Shares of the time, at which each part ends.
-_SEEDING, _SEARCHING, _RACING, _PRUNING = 0.3, 0.88, 0.93, 0.99
+_SEEDING, _SEARCHING, _RACING, _PRUNING = 0.3, 0.88, 0.93, 1.0
 _EFFORT_PER_SECOND = 300  # about 7% of what the planner could do
 _LONG = 15.0  # seconds, from which more workers and profiles repay their cost
 _MOST_WORKERS = 8
 _FINALISTS, _FINAL_ROUNDS = 3, 10
 _PRUNING_ROUNDS = 5
 _CONFIRMING = 3  # times the winner's compile
-_TICK = 0.1
+_TICK, _CLOSING = 0.1, 0.5  # seconds
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class _OutOfTimeError(Exception):
 class Tuner:
     def __init__(self, request: auto.Request, parameters: Parameters) -> None:
         self._request, self._parameters, self._start = request, parameters, time.monotonic()
+        self._seconds = max(parameters.seconds - _CLOSING, parameters.seconds * 0.8)
         self._is_long, self._end, self._reported = parameters.seconds >= _LONG, 1.0, 0.0
         cores = min(parameters.parallelism, os.cpu_count() or 1, _MOST_WORKERS)
         self._workers = parameters.workers or (cores if self._is_long else 1)
@@ -59,7 +60,7 @@ class Tuner:
         self._subject, rng = Subject(request.algorithm, processor), Random(parameters.seed)
         self._proposer = Proposer(request, self._subject, rng, self._pause)
         self._plain = self._proposer.plain()
-        reference, left = self._plain.draft.schedule, parameters.seconds * (_PRUNING - self._share)
+        reference, left = self._plain.draft.schedule, self._seconds * (1 - self._share)
         self._trials = auto.Trials[Entry](request, reference, left, processor.cores, self._workers)
         moves = Moves(self._proposer, rng, parameters.any_size)
         self._search = Search(self._trials, moves, self._pins, rng, self._workers)
@@ -89,7 +90,7 @@ class Tuner:
 
     @property
     def _share(self) -> float:
-        return (time.monotonic() - self._start) / self._parameters.seconds
+        return (time.monotonic() - self._start) / self._seconds
 
     def _pause(self) -> None:
         if (now := time.monotonic()) > self._reported + _TICK:

@@ -40,8 +40,12 @@ def _gathered(stage: Stage) -> list[Node]:
         source
         for source, points in stage.reads.items()
         if all(len(point) > 1 and point[1].steps[down] == 1 for point in points)
-        if any(it.erratic >> along & 1 or abs(it.steps[along]) > 2 for it, *_ in points)
+        if any(it.erratic >> along & 1 or _is_sparse(it.steps[along]) for it, *_ in points)
     ]
+
+
+def _is_sparse(step: float) -> bool:
+    return abs(step) > 1 and abs(step) != 2
 
 
 def _can_turn(node: Node, lanes: int) -> bool:

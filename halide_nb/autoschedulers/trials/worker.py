@@ -29,6 +29,7 @@ _KEPT_PIPELINES = 6
 _OUTCLASSED = 4  # a ratio that needs no race
 _BURST, _MOST_RUNS = 0.006, 200
 _LEAST_SECONDS = 1e-9
+_LEAST_MEMORY, _COPIES = 2 << 30, 4
 
 
 class _Code(NamedTuple):
@@ -43,7 +44,6 @@ class Worker:
 
     def load(self, packed: bytes) -> None:
         job: Job = transport.loads(bytes(packed))
-        _limit_memory(2 * job.workers)
         threads = min(job.threads, os.cpu_count() or 1)
         set_num_threads(threads)
         # On one thread, the time that other programs take can be left out.
@@ -54,6 +54,8 @@ class Worker:
         self._code = lru_cache(_KEPT_PIPELINES)(self._compile)
         outputs = self._outputs(transport.dumps(job.reference, self._known))
         self._expected = [Data(it.array.copy("K"), it.mins) for it in outputs]
+        arrays = (*self._case.images, *outputs)
+        _limit_memory(job.workers, sum(it.array.nbytes for it in arrays))
 
     def compile(self, schedule: bytes) -> None:
         self._code(schedule)
@@ -115,9 +117,10 @@ class Worker:
         return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan))
 
 
-def _limit_memory(parts: int) -> None:
+def _limit_memory(workers: int, argument_bytes: int) -> None:
     """An allocation beyond this process's part of the machine fails, and takes nothing down."""
-    part = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // parts
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    part = max(machine // (2 * workers), _LEAST_MEMORY) + _COPIES * argument_bytes
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY or soft > part:
         resource.setrlimit(resource.RLIMIT_DATA, (part, hard))
