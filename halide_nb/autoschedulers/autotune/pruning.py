@@ -13,6 +13,7 @@ from halide_nb.autoschedulers.autotune.draft import Draft
 from halide_nb.autoschedulers.autotune.loop_edits import is_optional
 from halide_nb.autoschedulers.autotune.sheet import Sheet, is_unrolling
 
+PRICE_OF_SHIFTING = 1.03  # it refuses small sizes
 _COLD = 0.005
 
 
@@ -25,7 +26,7 @@ class Simplification(NamedTuple):
 def simplifications(draft: Draft, shares: Mapping[Array, float]) -> Iterator[Simplification]:
     """What limits the sizes goes first, then what doubles the code, then single directives."""
     sheet = draft.sheet
-    yield Simplification(lambda it: replace(it, shifted=frozenset()), 1.03)
+    yield Simplification(lambda it: replace(it, shifted=frozenset()), PRICE_OF_SHIFTING)
     for func in sheet.specialized:
         yield Simplification(partial(_unspecialized, func), 1.02)
     stakes = {

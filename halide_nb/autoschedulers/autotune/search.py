@@ -17,6 +17,7 @@ from halide_nb.autoschedulers.autotune.draft import Draft, NoMoveError
 from halide_nb.autoschedulers.autotune.moves import Move, Moves
 from halide_nb.autoschedulers.autotune.pins import Pins
 from halide_nb.autoschedulers.autotune.proposals import Candidate
+from halide_nb.autoschedulers.autotune.pruning import PRICE_OF_SHIFTING
 from halide_nb.autoschedulers.autotune.sheet import GUARD, PROMISES, Sheet, with_tail
 
 log = logging.getLogger("halide_nb.autotune")
@@ -203,6 +204,8 @@ class Search:
 
 def _beats(new: Entry, old: Entry) -> bool:
     """A longer schedule must be clearly faster, and a shorter one need only be as fast."""
+    if new.draft.sheet.shifted and not old.draft.sheet.shifted:
+        return new.score * PRICE_OF_SHIFTING < old.score
     added = len(new.draft.schedule.directives) - len(old.draft.schedule.directives)
     return new.score <= old.score * (1 if added < 0 else CLEAR_WIN**2 if added else CLEAR_WIN)
 

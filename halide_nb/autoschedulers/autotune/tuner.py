@@ -23,7 +23,7 @@ _EFFORT_PER_SECOND = 300  # about 7% of what the planner could do
 _LONG = 15.0  # seconds, from which more workers and profiles repay their cost
 _MOST_WORKERS = 8
 _FINALISTS, _FINAL_ROUNDS = 3, 10
-_PRUNING_ROUNDS = 5
+_PRUNING_ROUNDS, _CLOSE = 5, 1.03
 _CONFIRMING = 3  # times the winner's compile
 _TICK, _CLOSING = 0.1, 0.5  # seconds
 
@@ -155,9 +155,12 @@ class Tuner:
 
     def _final_race(self, best: Entry) -> Entry:
         """A close one may have lost only to noise."""
-        close = (
-            it for it in self._search.measured if it is not best and it.score < best.score * 1.03
-        )
+        close = [it for it in self._search.measured if it.score < best.score * _CLOSE]
+        close = [
+            it
+            for it in close
+            if it is not best and it.draft.sheet.shifted <= best.draft.sheet.shifted
+        ]
         for entry in sorted(close, key=lambda it: it.score)[:_FINALISTS]:
             if self._share < _RACING and self._ratio(entry.draft, best, _FINAL_ROUNDS) < CLEAR_WIN:
                 self._search.best = best = entry
