@@ -89,7 +89,12 @@ function chartOf({ steps, start, elapsed, isMeasured }: Autoscheduling): SVGElem
       svg("line", { x1: MARGIN.left, x2: right, y1: y(it), y2: y(it) }),
       svg("text", { x: MARGIN.left - 6, y: y(it) + 4, ...end }, it.time),
     ]),
-    start && svg("text", { x: right, y: y(start) - 4, ...end }, `version ${start.number}`),
+    start &&
+      svg(
+        "text",
+        { x: right, y: y(start) + (start === highest ? -4 : 12), ...end },
+        `version ${start.number}`,
+      ),
     svg(
       "g",
       { class: "hnb-series" },

@@ -45,7 +45,10 @@ export class ExplorerView implements Session, PaneEvents {
     this.view.base = host.state().base ?? undefined;
     const names = (Object.keys(PANES) as PaneName[]).filter((name) => host.offers(name));
     this.panes = names.map((name) => new Pane(name, this, this));
-    const toggles = this.panes.map((pane) => pane.toggle);
+    // The other panes are ways to look, and this one does something.
+    const autoschedule = this.pane("autoschedule")?.toggle;
+    autoschedule?.classList.add("hnb-action");
+    const toggles = this.panes.map((pane) => pane.toggle).filter((it) => it !== autoschedule);
     this.root = element(
       "div",
       { class: "hnb-explorer" },
@@ -55,6 +58,7 @@ export class ExplorerView implements Session, PaneEvents {
         { class: "hnb-toolbar" },
         element("div", { class: "hnb-toggles", role: "group", "aria-label": "Panes" }, ...toggles),
         this.targets.root,
+        autoschedule,
         host.kernel && exportForm(host.kernel, this),
       ),
       element("div", { class: "hnb-panes" }, ...this.panes.map((pane) => pane.root)),

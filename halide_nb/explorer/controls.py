@@ -4,6 +4,7 @@ The text stays the whole truth: a control is only a span of it, and the things t
 """
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -54,6 +55,7 @@ def rewritten(text: str, replacements: Mapping[Control, object]) -> str:
 class _Finder:
     def __init__(self, text: str) -> None:
         self._lines = text.encode().splitlines(keepends=True)
+        self._widths = set(re.findall(r"(\w+) = \S*natural_vector_size\(", text))
 
     def controls(self, tree: ast.Module) -> Iterator[Control]:
         numbers = dict(_named_numbers(tree))
@@ -70,7 +72,7 @@ class _Finder:
         self, call: ast.Call, method: ast.Attribute, numbers: dict[str, ast.expr]
     ) -> Iterator[Control]:
         arguments = _flattened([*call.args, *(keyword.value for keyword in call.keywords)])
-        factors = [a for a in arguments if _integer(a) or ast.unparse(a) in numbers]
+        factors = [a for a in arguments if self._is_size(a) or ast.unparse(a) in numbers]
         for loop, factor in zip(arguments, factors, strict=False):
             label = f"{_subject(method)}.{method.attr}({ast.unparse(loop)})"
             if isinstance(factor, ast.Name):
@@ -79,6 +81,11 @@ class _Finder:
                 most = _MOST_COPIES.get(method.attr, _FACTORS[-1])
                 choices = sorted({value, *(choice for choice in _FACTORS if choice <= most)})
                 yield Control("factor", label, *self._span(factor), tuple(choices))
+
+    def _is_size(self, node: ast.expr) -> bool:
+        """A size that has no slider still takes the place of one loop's."""
+        is_width = isinstance(node, ast.Name) and node.id in self._widths
+        return is_width or isinstance(node, ast.BinOp) or bool(_integer(node))
 
     def _span(self, node: ast.expr) -> tuple[int, int]:
         def offset(line: int, column: int) -> int:  # the tree counts bytes

@@ -172,7 +172,9 @@ def test_a_sweep_is_plotted_and_its_best_can_be_used(widget):
 
 def test_an_autoscheduler_shows_its_progress_and_its_schedule_joins_the_history(widget):
     number = widget.run("out.unroll(x, 2)")
-    pane = widget.open("Autoschedule")
+    widget.button("Autoschedule").click()
+    widget.opened.append("Autoschedule")
+    pane = widget.pane("Autoschedule")
     pane.get_by_label("Parameters").fill("<b>beam</b>=1")
     widget.button("Adams2019").click()
     expect(pane).to_contain_text("Adams2019 has no parameter <b>beam</b>. It has:")

@@ -130,3 +130,9 @@ def test_stores_and_instructions_in_loops_are_linked(ex):
     assert sum("links" in line for line in instructions) >= 0.95 * len(instructions) > 0
     assert stores
     assert all(line.get("count") for line in stores)
+
+
+def test_a_slider_beside_a_vector_width_is_named_after_its_own_loop():
+    text = "vec = target.natural_vector_size(t)\n"
+    text += "f.tile(x, y, a, b, vec, 4).tile(a, b, c, d, 2 * vec, 2)"
+    assert [control.label for control in find_controls(text)] == ["f.tile(y)", "f.tile(b)"]
