@@ -64,7 +64,8 @@ def test_a_topic_with_a_page_has_no_section_elsewhere(topic):
 
 def test_every_environment_variable_is_in_the_table():
     reads = re.compile(
-        r'(?:environ\.get\(|environ\[|getenv\((?:text\()?)"(\w+)"|"(HL_[A-Z_]*[A-Z])"|ENV\{(\w+)\}'
+        r'(?:environ\.get\(|environ\[|getenv\((?:text\()?)"(\w+)"(?!\] = )'
+        r'|"(HL_[A-Z_]*[A-Z])"|ENV\{(\w+)\}'
     )
     sources = [*(ROOT / "halide_nb").rglob("*.py"), *(ROOT / "halide_nb").rglob("*.cmake")]
     read = {"".join(found) for source in sources for found in reads.findall(source.read_text())}
