@@ -64,6 +64,6 @@ def check(*goals):
     met = sum(bool(is_met) for is_met, _, _ in goals)
     lines = ["**Solved.**" if met == len(goals) else f"**Not yet:** {met} of {len(goals)}.", ""]
     for is_met, goal, advice in goals:
-        lines.append(f"- ✅ {goal}" if is_met else f"- ⬜ {goal} *{advice}*")
+        lines.append(f"- ✓ {goal}" if is_met else f"- **✗ {goal}** {advice}")
     text = "\n".join(lines)
     display({"text/markdown": text, "text/plain": text}, raw=True)

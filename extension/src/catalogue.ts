@@ -49,6 +49,7 @@ export const PANES: Record<PaneName, PaneKind> = {
         ? new ScheduleEditor(data, frame, session)
         : drawCode(data, frame, session),
   },
+  loops: { title: "Loops", draw: drawCode },
   conceptual_stmt: { title: "Conceptual Stmt", draw: drawCode },
   stmt: { title: "Stmt", draw: drawCode },
   device_code: { title: "Device code", draw: drawCode },

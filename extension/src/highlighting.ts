@@ -38,8 +38,8 @@ const STMT: Rules = [
   ["array", /[\w.]+(?=\[)/],
   [
     "keyword",
-    words(`allocate and as assert async atomic else elsewhere folded for fork free func if in let
-      of parallel prefetch produce steady streaming unrolled vectorized view where`),
+    words(`allocate and as assert async atomic consume else elsewhere folded for fork free func if
+      in let of parallel prefetch produce steady store streaming unrolled vectorized view where`),
   ],
   [
     "device",

@@ -2,6 +2,7 @@
 
 export type PaneName =
   | "schedule"
+  | "loops"
   | "conceptual_stmt"
   | "stmt"
   | "device_code"

@@ -67,6 +67,11 @@ def _listing(name: ListingName, version: Version) -> Json:
     return listings.listing(version.build.compilation, name)
 
 
+def _loops(version: Version) -> Json:
+    lines = [{"text": line} for line in version.loop_nest.splitlines()]
+    return {"lines": lines, "language": "conceptual_stmt"}
+
+
 def _llvm_ir(version: Version) -> Json:
     return listings.low_level(version.build.compilation, version.linked_llvm_ir, "llvm_ir")
 
@@ -93,6 +98,7 @@ def _profile(version: Version) -> Json:
 
 _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "schedule": listings.schedule,
+    "loops": _loops,
     "conceptual_stmt": partial(_listing, "conceptual_stmt"),
     "stmt": partial(_listing, "stmt"),
     "assembly": partial(_listing, "assembly"),

@@ -30,14 +30,14 @@ _OPEN_AT_FIRST: dict[Kind, list[str]] = {
 }
 # By their titles, as users name them, and then by the front end's names.
 _PANES = {
-    **{name: name for name in ("schedule", "conceptual_stmt", "stmt", "llvm_ir", "assembly")},
-    **{name: name for name in ("device_code", "hints", "profile", "traversal", "history", "sweep")},
-    "autoschedule": "autoschedule",
+    **{name: name for name in ("schedule", "loops", "conceptual_stmt", "stmt", "llvm_ir")},
+    **{name: name for name in ("assembly", "device_code", "hints", "profile", "traversal")},
+    **{name: name for name in ("history", "sweep", "autoschedule")},
     "diff": "changes",
     "picture": "output",
 }
 # These need no worker, so they go with a new version: a busy kernel delays none of them.
-_SENT_AHEAD = frozenset({"schedule", "conceptual_stmt", "stmt", "assembly", "device_code"})
+_SENT_AHEAD = frozenset({"schedule", "loops", "conceptual_stmt", "stmt", "assembly", "device_code"})
 _SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
 _TYPICAL_TARGETS = [
     *("x86-64-linux-sse41", "x86-64-linux-avx2", "x86-64-linux-avx512_skylake"),

@@ -111,5 +111,5 @@ def test_tune_the_tutorials_pipeline_and_export_it(page, folder):
     # One that was asked to stay has stayed, with its own panes.
     first = cell_with(page, "hl.explore(sharp")
     expect(first).to_contain_text("sharp, version 0")
-    expect(first.get_by_role("region", name="Conceptual Stmt")).to_be_visible()
+    expect(first.get_by_role("region", name="Loops")).to_contain_text("produce sharp:")
     expect(first.get_by_role("region", name="Assembly")).to_be_hidden()
