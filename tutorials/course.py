@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 from IPython.display import display
-from PIL import Image
+from PIL import Image, ImageOps
 
 from halide_nb.explorer import Comparison, Timing
 from halide_nb.explorer.chart import Bar, Chart
@@ -14,9 +14,9 @@ from halide_nb.language.pictures import png_of
 
 
 def photograph(name, size=None, gray=False):
-    """A file from `images/` as bytes shaped (channel, y, x), or (y, x) if it is gray."""
+    """A file from `images/`, scaled and cropped, as bytes shaped (c, y, x) or, if gray, (y, x)."""
     image = Image.open(f"images/{name}").convert("L" if gray else "RGB")
-    array = np.asarray(image.resize(size or image.size))
+    array = np.asarray(ImageOps.fit(image, size or image.size))
     return (array if gray else array.transpose(2, 0, 1)).copy()
 
 
