@@ -10,6 +10,7 @@ from itertools import product
 from halide_nb.autoschedulers.analysis.coordinates import Coordinate, Point, envelopes, loops_of
 from halide_nb.autoschedulers.analysis.graph import Node, Stage
 from halide_nb.autoschedulers.analysis.operations import Operations
+from halide_nb.ir.expr import HAS_LIKELY
 
 Factors = tuple[tuple[int, int], ...]
 """Some loops, each with a number."""
@@ -122,6 +123,12 @@ class Work:
             )
             strided += times * (not is_dense or loops_of(point[1:]) >> loop & 1)
         return strided / total
+
+    @cached_property
+    def is_clamped(self) -> bool:
+        """Whether it has a boundary condition, which makes the first and last vectors slow."""
+        stages = (self.stage, *(node.stages[0] for node in self.inlined))
+        return any(it.traits & HAS_LIKELY for stage in stages for it in stage.definition.values)
 
     @cached_property
     def narrowest_bytes(self) -> int:

@@ -36,6 +36,7 @@ class Terms:
     loop_starts: float = 0.0
     tails: float = 0.0
     edges: float = 0.0
+    borders: float = 0.0
     pressure: float = 0.0
     dot_products: float = 0.0
     productions: float = 0.0
@@ -53,7 +54,7 @@ class Terms:
 TERMS = tuple(field.name for field in fields(Terms))
 FACTS = (
     *("registers_per_vector", "unrolling", "innermost_trips", "operations", "loads"),
-    *("element_bytes", "is_update", "slides", "is_root", "is_guarded"),
+    *("element_bytes", "is_update", "slides", "is_root", "is_clamped"),
 )
 
 
@@ -95,7 +96,7 @@ class Features:
             stage.index,
             nest.placement.slides,
             not nest.placement.level,
-            not nest.loops.shifts,
+            nest.work.is_clamped,
         )
         return [*(math.log2(it) / 4 for it in counts), *(float(bool(it)) for it in flags)]
 
@@ -117,7 +118,7 @@ class Features:
     def _count_arithmetic(self) -> None:
         operations = self._nest.work.operations(self._nest.loops.unrolled)
         for loops, (count, size) in operations.by_loops.items():
-            if len(self._nest.loops.vectors) > 1:  # a few products go in one instruction
+            if (loops & self._vector_loops).bit_count() > 1:  # a few products in one instruction
                 sums = self._registers(loops_of(self._stage.store), self._stage.node.element_bytes)
                 self.terms.dot_products += self._times(loops) * count * sums / 6
             elif count and loops & self._vector_loops:
@@ -211,6 +212,9 @@ class Features:
         if nest.levels and nest.loops.vectors and not nest.loops.shifts:
             terms.tails = busy / nest.levels[-1].trips * 0.5
         terms.edges = busy * self._share_at_edges()
+        for loop, lanes in nest.loops.vectors[-1:] if nest.work.is_clamped else ():
+            width = loop_extents(self._stage, self._stage.node.extents)[loop]
+            terms.borders = busy * min(2 * lanes / width, 1) * 2
         # Many values are live at once in a large body, and more so in copies of it.
         copies = math.prod(n for _, n in nest.loops.unrolled) * self._registers(
             -1, nest.work.narrowest_bytes

@@ -91,6 +91,7 @@ class StageWriter:
     def __init__(self, nest: Nest, names: LoopNames) -> None:
         self._stage, self._loops, self._names = nest.work.stage, nest.loops, names
         self._extents = loop_extents(self._stage, nest.placement.region)
+        self._slides = nest.placement.slides  # and so its first region is larger
         self._running = [level.site.loop for level in reversed(nest.levels)]
         self._order = list(self._stage.given_order)
         self._idle: set[Var] = set()  # loops of one iteration, whose place does not matter
@@ -114,7 +115,7 @@ class StageWriter:
         short = [it for it in factors if it not in self._running and it not in outer]
         # A split in place needs no name, but leaves its inner loop beside its outer one.
         is_in_place = len(loops.vectors) < 2 and {*factors} <= {*short, *self._running[:1]}
-        is_in_place &= self._running[:1] != [TASK]
+        is_in_place &= self._running[:1] != [TASK] and not (self._slides and loops.unrolled)
         named = {} if is_in_place else {it: n for it, n in factors.items() if it not in whole}
         inner = self._cut(named, "i", keeps_outer=True)
         first = [inner.get(it, self.serial[it]) for it in (short if is_in_place else factors)]
