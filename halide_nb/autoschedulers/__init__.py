@@ -23,7 +23,7 @@ from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_w
 from halide_nb.autoschedulers.space.search import beam_search, refined
 from halide_nb.autoschedulers.space.writing import schedule_of
 from halide_nb.autoschedulers.trials.job import Outcome
-from halide_nb.autoschedulers.trials.session import Trials
+from halide_nb.autoschedulers.trials.session import Trials, UnmeasurableError
 from halide_nb.errors import HalideError
 from halide_nb.ir.expr import (
     HAS_EFFECTS,
@@ -109,6 +109,7 @@ __all__ = [
     "TailStrategy",
     "Tiling",
     "Trials",
+    "UnmeasurableError",
     "UnnamedLoop",
     "Var",
     "Weights",

@@ -163,11 +163,19 @@ def test_a_wrong_pin_lists_what_there_is(pin, message):
         Pins(pin, *snapshot(mixed.pipeline, TARGET))
 
 
-def test_estimates_that_cannot_run_are_an_error():
+def test_an_input_whose_estimate_lacks_a_margin_is_grown():
     mixed = Mixed()
-    mixed.src.set_estimates([(0, 3), (0, 100), (0, 65)])
-    with pytest.raises(hl.HalideError, match=r"(?s)fails on inputs of the estimated sizes.*src"):
-        tuned(mixed.request(), lambda _: True)
+    mixed.src.set_estimates([(0, 3), (0, 128), (0, 64)])
+    assert tuned(mixed.request(), bool)[1]
+
+
+def test_a_pipeline_that_cannot_run_gets_the_models_schedule_and_a_warning():
+    out, size = hl.Func("out"), hl.Param(hl.Int(32), "size")
+    out[x] = hl.require(size > 5, x, "too small:", size)
+    out.set_estimates([(0, 4096)])
+    with pytest.warns(RuntimeWarning, match="(?s)measured nothing.*too small: 1"):
+        _, times = tuned(auto.Request(*snapshot(out, TARGET), TARGET), bool)
+    assert not times
 
 
 def test_with_no_time_to_measure_it_still_gives_a_schedule():

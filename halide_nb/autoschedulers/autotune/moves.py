@@ -30,6 +30,7 @@ EDITS: dict[Edit, float] = {
     loop_edits.guard: 0.3,
     loop_edits.drop: 1.5,
     place_edits.place: 3,
+    place_edits.place_together: 2,
     place_edits.inline: 1,
     place_edits.absorb: 1,
     place_edits.lay_out: 1,

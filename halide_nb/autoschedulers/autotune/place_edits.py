@@ -29,6 +29,21 @@ def place(draft: Draft, node: Node, rng: Random) -> Draft:
     return draft.placing(node, sites[at], pick(rng, sites[at + 1 : at + 3]) if slides else None)
 
 
+def place_together(draft: Draft, node: Node, rng: Random) -> Draft:
+    """Move all that is computed in one loop, as from a strip into windows that slide down it."""
+    level = draft.sheet.level(node.array)
+    if not isinstance(level, d.Site):
+        raise NoMoveError
+    group = [it for it in draft.graph.funcs if draft.sheet.level(it.array) == level]
+    sites = [it for it in draft.sites(group[0]) if isinstance(it, d.Site)]
+    now = sites.index(level) if level in sites else 0
+    at = pick(rng, [it for it in range(len(sites)) if abs(it - now) <= 2])
+    storage = pick(rng, [None, *sites[at + 1 :][-1:] * 2])
+    for each in group:
+        draft = draft.placing(each, sites[at], storage if len(each.stages) == 1 else None)
+    return draft
+
+
 def inline(draft: Draft, node: Node, rng: Random) -> Draft:
     """What was computed in its loops moves to where it was."""
     if not node.may_be_inline or not draft.is_stored(node):

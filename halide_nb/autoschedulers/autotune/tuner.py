@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
@@ -71,8 +72,12 @@ class Tuner:
     def run(self) -> auto.Schedule:
         """If nothing could be measured in time, it is the present schedule or the model's."""
         with self._trials, suppress(KeyboardInterrupt, _OutOfTimeError):
-            self._sow()
-            self._improve()
+            try:
+                self._sow()
+                self._improve()
+            except auto.UnmeasurableError as error:
+                reason = f"Autotune measured nothing, for the pipeline fails: {error}"
+                warnings.warn(reason, RuntimeWarning, stacklevel=1)
             if best := self._search.best:
                 best = self._final_race(best)
                 with suppress(_OutOfTimeError):

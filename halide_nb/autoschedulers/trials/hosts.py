@@ -105,9 +105,7 @@ class Host:
         with self._turn():
             if trial.rival:
                 self._call(process, "compile", trial.rival)
-            start = time.monotonic()
-            self._call(process, "compile", schedule, limit=limits.compiling)
-            compile_seconds = time.monotonic() - start
+            compile_seconds = self._call(process, "compile", schedule, limit=limits.compiling)
             if trial.rival and self._call(process, "is_same", schedule, trial.rival):
                 return Reply(Outcome(trial.rival_seconds, 1.0, compile_seconds))
         with self._turn(is_alone=True):

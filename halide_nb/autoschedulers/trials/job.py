@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from halide_nb.autoschedulers.analysis.estimates import Estimates
-from halide_nb.bench.case import Case
+from halide_nb.bench.case import Case, Region
 from halide_nb.ir.expr import Array, Param, ReductionVar
 from halide_nb.ir.types import Type, TypeCode
 from halide_nb.language.source.schedules import mentioned
@@ -17,6 +18,8 @@ from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm, Data
 from halide_nb.program.reference import dtype_of
 from halide_nb.program.reference.storage import Box
+from halide_nb.runtime.call import Dimension
+from halide_nb.runtime.compiler import CompiledPipeline
 from halide_nb.target import Target
 
 _WIDE_INTEGERS = 256  # larger values would overflow sums and indices
@@ -41,13 +44,12 @@ class Job:
         images = [
             data
             if isinstance(data := given.get(it.array), Data)
-            else _random(it.type, estimates.regions[it.array], rng)
+            else _random(it.type, _region(estimates.regions[it.array]), rng)
             for it in algorithm.images
             if it.data is None
         ]
         params = [self._value(param, estimates) for param in algorithm.params]
-        boxes = (estimates.regions[array] for array in algorithm.outputs)
-        regions = [tuple((span.start, len(span)) for span in box) for box in boxes]
+        regions = [_region(estimates.regions[array]) for array in algorithm.outputs]
         return Case(algorithm, tuple(images), tuple(params), tuple(regions), Target(self.target))
 
     def _value(self, param: Param, estimates: Estimates) -> float:
@@ -62,14 +64,45 @@ class Job:
         return value
 
 
-def _random(type_: Type, box: Box, rng: np.random.Generator) -> Data:
-    extents, dtype = [len(span) for span in reversed(box)], dtype_of(type_)
+def grown(case: Case, compiled: CompiledPipeline) -> Case:
+    """With each buffer as large as the pipeline needs. An input that must grow becomes random."""
+    algorithm, rng = case.algorithm, np.random.default_rng(0)
+    held = [tuple(zip(it.mins, it.array.shape, strict=True)) for it in case.images]
+    embedded = [it.data for it in algorithm.images if it.data]
+    counts = {it.array: len(it.types) for it in algorithm.functions}
+    outputs = zip(algorithm.outputs, case.regions, strict=True)
+    regions = [region for array, region in outputs for _ in range(counts[array])]
+    answers = compiled.function.query_bounds(*held, *case.params, *embedded, *regions)
+    needed = [it for it in answers if it is not None]
+    hulls = [_hull(*pair) for pair in zip((*held, *regions), needed, strict=True)]
+    images = [
+        data if old == new else _random(image.type, new, rng)
+        for image, data, old, new in zip(case.image_params, case.images, held, hulls, strict=False)
+    ]
+    firsts = accumulate((counts[it] for it in algorithm.outputs[:-1]), initial=len(held))
+    return replace(case, images=tuple(images), regions=tuple(hulls[it] for it in firsts))
+
+
+def _hull(region: Region, needed: Sequence[Dimension]) -> Region:
+    ends = (
+        (min(first, it.min), max(first + extent, it.min + it.extent))
+        for (first, extent), it in zip(region, needed, strict=True)
+    )
+    return tuple((first, end - first) for first, end in ends)
+
+
+def _region(box: Box) -> Region:
+    return tuple((span.start, len(span)) for span in box)
+
+
+def _random(type_: Type, region: Region, rng: np.random.Generator) -> Data:
+    extents, dtype = [extent for _, extent in reversed(region)], dtype_of(type_)
     if type_.is_float:
         values = rng.random(extents, np.float32).astype(dtype)
     else:
         ends = (type_.lowest, type_.highest) if type_.bytes <= 2 else (0, _WIDE_INTEGERS - 1)
         values = rng.integers(int(ends[0]), int(ends[1]), extents, dtype, endpoint=True)
-    return Data(np.asarray(values).T, tuple(span.start for span in box))
+    return Data(np.asarray(values).T, tuple(first for first, _ in region))
 
 
 def identities(algorithm: Algorithm, schedule: d.Schedule | None = None) -> list[object]:

@@ -18,10 +18,13 @@ from halide_nb.program.schedule import Schedule
 
 Label = TypeVar("Label")
 
-# A limit is this many times the longest compile or the shortest run so far, and then some.
-_COMPILE_LIMIT, _COMPILE_GRACE = 4, 3.0
-_COMPILE_SHARE = 0.1
-_RUN_LIMIT, _RUN_GRACE = 10, 1.0
+_COMPILE_LIMIT, _RUN_LIMIT = 3, 10  # times the longest compile, and the shortest run
+_COMPILE_SHARE = 0.1  # of the whole search
+_COMPILE_GRACE, _RUN_GRACE = 3.0, 1.0  # seconds
+
+
+class UnmeasurableError(HalideError):
+    """The reference schedule fails on the inputs."""
 
 
 class Trials(Generic[Label]):
@@ -86,16 +89,13 @@ class Trials(Generic[Label]):
         self._submit(label, schedule, trial)
 
     def finished(self, patience: float) -> Iterator[tuple[Label, Outcome]]:
-        """Those that end within some seconds. Raises HalideError if the reference cannot run."""
+        """Those that end within some seconds. It may raise UnmeasurableError."""
         for future in wait(self._pending, patience, FIRST_COMPLETED).done:
             label, schedule, trial = self._pending.pop(future)
             if (reply := future.result()) is None:
                 self._submit(label, schedule, trial, self._job)
             elif reply.cannot_start:
-                raise HalideError(
-                    "The pipeline cannot be measured, because it fails on inputs of the estimated "
-                    f"sizes:\n{reply.outcome.failure}"
-                )
+                raise UnmeasurableError(reply.outcome.failure)
             else:
                 yield label, self._noted(reply, schedule)
 
@@ -110,10 +110,7 @@ class Trials(Generic[Label]):
 
     def _trial(self, schedule: Schedule) -> Trial:
         longest = self._longest_compile
-        compiling = min(
-            _COMPILE_LIMIT * longest + _COMPILE_GRACE,
-            max(2 * longest, _COMPILE_GRACE, self._seconds * _COMPILE_SHARE),
-        )
+        compiling = max(_COMPILE_LIMIT * longest, _COMPILE_SHARE * self._seconds, _COMPILE_GRACE)
         limits = Limits(
             compiling if longest else self._seconds,
             min(_RUN_LIMIT * self._shortest_run + _RUN_GRACE, self._seconds),

@@ -8,9 +8,9 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from halide_nb.autoschedulers.trials.duel import duel
-from halide_nb.autoschedulers.trials.job import Job, identities
+from halide_nb.autoschedulers.trials.job import Job, grown, identities
 from halide_nb.bench.arguments import Arguments
-from halide_nb.bench.case import Outputs
+from halide_nb.bench.case import Case, Outputs
 from halide_nb.bench.serving import serve
 from halide_nb.bench.timing import time_once
 from halide_nb.cost.hints import find_fixes
@@ -37,6 +37,7 @@ class _Code(NamedTuple):
     compiled: CompiledPipeline
     run: partial[None]
     outputs: Outputs
+    compile_seconds: float
 
 
 class Worker:
@@ -48,17 +49,23 @@ class Worker:
         set_num_threads(threads)
         # On one thread, the time that other programs take can be left out.
         self._clock = time.process_time if threads == 1 else time.perf_counter
-        self._case = job.case()
-        self._arguments, self._known = Arguments(self._case), identities(job.algorithm)
-        self._tolerance = tolerance_for(job.algorithm)
-        self._code = lru_cache(_KEPT_PIPELINES)(self._compile)
-        outputs = self._outputs(transport.dumps(job.reference, self._known))
-        self._expected = [Data(it.array.copy("K"), it.mins) for it in outputs]
-        arrays = (*self._case.images, *outputs)
+        self._known, self._tolerance = identities(job.algorithm), tolerance_for(job.algorithm)
+        reference, case = transport.dumps(job.reference, self._known), job.case()
+        try:
+            self._take(case, reference)
+        except HalideError:  # estimates often leave out a stencil's margin
+            self._take(grown(case, self._code(reference).compiled), reference)
+        arrays = (*self._case.images, *self._expected)
         _limit_memory(job.workers, sum(it.array.nbytes for it in arrays))
 
-    def compile(self, schedule: bytes) -> None:
-        self._code(schedule)
+    def _take(self, case: Case, reference: bytes) -> None:
+        self._case, self._arguments = case, Arguments(case)
+        self._code = lru_cache(_KEPT_PIPELINES)(self._compile)
+        self._expected = [Data(it.array.copy("K"), it.mins) for it in self._outputs(reference)]
+
+    def compile(self, schedule: bytes) -> float:
+        """The seconds that it took, now or earlier."""
+        return self._code(schedule).compile_seconds
 
     def is_same(self, schedule: bytes, rival: bytes) -> bool:
         """Whether the two give the same code."""
@@ -112,9 +119,11 @@ class Worker:
     def _compile(self, packed: bytes) -> _Code:
         schedule: d.Schedule = transport.loads(packed, self._known)
         untraced = tuple(it for it in schedule.directives if not isinstance(it, d.Trace))
+        start = time.monotonic()
         compiled = self._case.compile(d.Schedule(untraced))
+        seconds = time.monotonic() - start
         run = partial(compiled.function, *self._arguments.values(compiled.plan))
-        return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan))
+        return _Code(schedule, compiled, run, self._arguments.outputs(compiled.plan), seconds)
 
 
 def _limit_memory(workers: int, argument_bytes: int) -> None:
