@@ -26,7 +26,7 @@ GROUPS = {
     "ring_buffer",
     "Fixing its region": "bound bound_extent align_bounds align_extent",
     "Reductions": "rfactor atomic allow_race_conditions",
-    "Adding a stage": "in_ clone_in",
+    "Adding a stage": "in_ clone_in copy_to_device copy_to_host",
     "Special cases": "specialize specialize_fail",
     "Edges": "partition never_partition never_partition_all always_partition always_partition_all",
     "The cache": "prefetch stream_loads stream_stores",

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from halide_nb.errors import HalideError
+from halide_nb.ir.expr import Call
 from halide_nb.ir.kinds import MemoryType
 from halide_nb.language.caller import expect, user_facing_methods, user_line
 from halide_nb.language.expr import ExprLike, optional_node, size
 from halide_nb.language.loop_level import LoopLevel, schedule_at
-from halide_nb.language.records import FuncRecord
+from halide_nb.language.records import Deferred, FuncRecord
 from halide_nb.language.variables import LoopName, Var, loop_var, loop_vars
 from halide_nb.program import schedule
 from halide_nb.program.schedule import Place
+from halide_nb.target import DeviceAPI
 
 if TYPE_CHECKING:
     from halide_nb.language.func import Func
@@ -78,6 +81,37 @@ class FuncDirectives:
         >>> rows.compute_at(out, y)
         """
         return self._place(schedule.ComputeAt, f, var)
+
+    def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:
+        """Store a wrapper on the host, so that only its region is sent to the kernels that read it.
+
+        It goes at the root unless it is placed. The device is the target's.
+
+        >>> src.in_().copy_to_device()
+        """
+        expect(device_api, DeviceAPI, "A device API")
+        return self._store_copy("copy_to_device")
+
+    def copy_to_host(self) -> Self:
+        """Store a wrapper on the host, at the root unless it is placed.
+
+        >>> src.in_().copy_to_host()
+        """
+        return self._store_copy("copy_to_host")
+
+    def _store_copy(self, method: str) -> Self:
+        function = self._record.defined("scheduled")
+        values = [value for definition in function.definitions for value in definition.values]
+        is_copy = all(isinstance(it, Call) and it.args == function.vars for it in values)
+        if len(function.definitions) != 1 or not is_copy:
+            name = function.array.name
+            raise HalideError(
+                f"{method} needs a plain copy, such as {name}.in_(), and {name} is not."
+            )
+        is_placed = any(
+            isinstance(it, schedule.ComputeAt | Deferred) for _, it in self._record.directives
+        )
+        return self if is_placed else self.compute_root()
 
     def store_at(self, f: Func | LoopLevel, var: LoopName | None = None) -> Self:
         """Keep this Func's values at a loop outside the one where it is computed, to reuse them.

@@ -54,7 +54,7 @@ def test_every_page_can_be_found(index):
     assert not missing, f"Link to {missing} from the table in {index}."
 
 
-@pytest.mark.parametrize("topic", ["Differences", "Environment"])
+@pytest.mark.parametrize("topic", ["Differences", "Environment", "Limits"])
 def test_a_topic_with_a_page_has_no_section_elsewhere(topic):
     home = DOCS / f"{topic.lower()}.md"
     heading = re.compile(rf"^## {topic}( from Halide| variables)?$", re.MULTILINE)

@@ -13,10 +13,7 @@ import halide_nb.imageio
 
 ABSENT = {
     "the C++ library and its Generators": "install_dir ArgInfo ArgInfoDirection ArgInfoKind",
-    "devices": """
-        *.hexagon Func.copy_to_device Func.copy_to_host
-        Module.append Module.submodules Module.resolve_submodules
-    """,
+    "Hexagon": "*.hexagon Module.append Module.submodules Module.resolve_submodules",
     "the wheel's extension module": "halide_",
 }
 PATTERNS = " ".join(ABSENT.values()).split()

@@ -201,3 +201,15 @@ def test_equal_kernels_show_their_own_names():
         out.gpu_tile(x, xo, xi, 16)
         inner.compute_at(out, xo).gpu_threads(x)
         assert f"[{name} at 0]" in lowered(out)
+
+
+def test_a_wrapper_sends_one_strip_at_a_time_to_the_device():
+    src, out = hl.ImageParam(hl.Int(32), 2, "src"), hl.Func("out")
+    src.set(hl.Buffer(DATA))
+    out[x, y] = src[x, y] + 1
+    out.split(y, yo, y, 8, GUARD).gpu_tile(x, y, xi, yi, 8, 2, GUARD)
+    src.in_().compute_at(out, yo).copy_to_device()
+    assert "copy_to_device src\n" not in lowered(out, [src])
+    assert_array_equal(out.realize([57, 41], OPENCL), DATA + 1)
+    with pytest.raises(hl.HalideError, match="copy_to_host needs a plain copy"):
+        out.copy_to_host()

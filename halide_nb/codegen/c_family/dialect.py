@@ -74,7 +74,7 @@ class DeviceDialect(Dialect, Protocol):
 
     @property
     def loop_guard(self) -> Guard | None:
-        """To put around a loop that accumulates between barriers, if it helps some compiler."""
+        """To put around each loop between barriers, if some compiler needs it."""
 
     def has_atomic_operations(self, type_: Type) -> bool:
         """Other updates are made with `atomic_load` and `atomic_swap`."""

@@ -182,18 +182,12 @@ class _KernelPrinter(StatementPrinter):
                 self.line(self.dialect.barrier())
             case st.Allocate():
                 self._allocate(stmt)
-            case st.For() if self._may_guard and self._accumulates(stmt):
+            case st.For() if self._may_guard and not _waits((stmt,)):
                 self._guarded(stmt)
             case st.Produce():
                 self.body(stmt.body)
             case _:
                 super().statement(stmt)
-
-    def _accumulates(self, loop: st.For) -> bool:
-        """Whether it has no barrier, and stores to the thread's own memory from before it."""
-        own = {it for it, use in self.dialect.uses.items() if use.space is Space.THREAD}
-        stores = (it.value for it in st.walk((loop,)) if isinstance(it, st.Evaluate))
-        return not _waits((loop,)) and any(it.args and it.args[0] in own for it in stores)
 
     def _guarded(self, loop: st.For) -> None:
         guard = self.dialect.loop_guard

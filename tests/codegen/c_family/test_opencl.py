@@ -130,7 +130,7 @@ def test_sums_are_variables_and_a_product_stays_beside_its_sum():
     text = code.source.decode()
     assert "float4 response_0;" in text
     assert re.search(r"= response_0 \+ .* \* ", text)
-    assert text.count("if (get_local_id(0) < get_local_size(0)) {") == 1
+    assert text.count("if (get_local_id(0) < get_local_size(0)) {") == 2
 
 
 @pytest.mark.parametrize(
