@@ -6,6 +6,8 @@ Twice as many lanes then share an instruction. Only what was widened is narrowed
 truncation is ever added.
 """
 
+import math
+
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.ranges import range_of
 from halide_nb.ir import stmt as st
@@ -20,6 +22,7 @@ from halide_nb.lowering.substitution import substitute
 # The low bits of these depend only on the low bits of their operands.
 _MODULAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.SELECT})
 _EXACT = frozenset({Op.MIN, Op.MAX, Op.DIV, Op.MOD, Op.SHIFT_RIGHT, *COMPARISONS})
+_SATURATING = {Op.ADD: Op.SATURATING_ADD, Op.SUB: Op.SATURATING_SUB}
 
 
 def narrow_arithmetic(body: st.Body, options: Options) -> st.Body:
@@ -96,6 +99,8 @@ class _Narrower:
         if op is Op.CAST:
             is_cut = type_.is_integer and 1 < type_.bits < operand_type.bits
             low = self._low(args[0]) if is_cut else None
+            if is_cut and (saturated := self._saturated(type_, low or args[0])):
+                return saturated
             if low is None:
                 return wide
             is_last = low.type.bits <= type_.bits or low not in self._lows
@@ -112,6 +117,28 @@ class _Narrower:
             return convert(type_, convert(holder, result))
         self._lows[wide] = result
         return wide
+
+    def _saturated(self, type_: Type, value: Expr) -> Expr | None:
+        """A sum or difference of widened values that is clamped to their type, as one operation."""
+        low, high = type_.lowest, type_.highest
+        while type(value) is Apply and value.op in (Op.MIN, Op.MAX):
+            limit = high if value.op is Op.MIN else low
+            inner = [it for it in value.args if range_of(it) != (limit, limit)]
+            if len(inner) != 1:
+                return None
+            low, high = (low, math.inf) if value.op is Op.MIN else (-math.inf, high)
+            (value,) = inner
+        if type(value) is not Apply or value.op not in _SATURATING:
+            return None
+        (a, b), (c, d) = map(range_of, value.args)
+        least, most = (a + c, b + d) if value.op is Op.ADD else (a - d, b - c)
+        is_exact = value.type.lowest <= least and most <= value.type.highest
+        is_clamped = low <= least and most <= high and not fits(value, type_)
+        if not (
+            is_exact and is_clamped and all(fits(it, type_) and self._low(it) for it in value.args)
+        ):
+            return None
+        return apply(_SATURATING[value.op], type_, tuple(convert(type_, it) for it in value.args))
 
     @staticmethod
     def _type_for(wide: Expr, operands: tuple[Expr, ...]) -> Type | None:

@@ -7,9 +7,13 @@
 An update evaluates all of its coordinates and values before it stores any.
 """
 
+from collections import Counter
+from collections.abc import Callable
+
 from halide_nb.algebra import simplify as s
 from halide_nb.ir.expr import (
     FALSE,
+    HAS_EFFECTS,
     HAS_UNDEF,
     READS_MEMORY,
     TRUE,
@@ -23,7 +27,7 @@ from halide_nb.ir.kinds import LoopKind
 from halide_nb.ir.ops import Op
 from halide_nb.ir.origin import Origin
 from halide_nb.ir.stmt import Exclusive, If, Let, Stmt, Store, StoreMode
-from halide_nb.ir.traversal import postorder
+from halide_nb.ir.traversal import keep, postorder, rewrite
 from halide_nb.lowering.context import Context
 from halide_nb.program.plan import FuncPlan, StagePlan
 
@@ -66,6 +70,7 @@ def store_point(
     for coordinates, values in stage.stores:
         located = [_without_undef(coordinate) for coordinate in coordinates]
         at = tuple(settled(coordinate) for coordinate, _ in located)
+        values = values if is_single else _with_math_shared(values, settled)
         for component, (buffer, value) in enumerate(zip(buffers, values, strict=True)):
             value, is_defined = _without_undef(value)
             is_defined = settled(s.all_of([is_defined, *(known for _, known in located)]))
@@ -84,6 +89,25 @@ def store_point(
         body = [Exclusive(origin, tuple(body))]
     names: list[Stmt] = [Let(origin, stage.variables[var], at) for var, at in point.items()]
     return guarded(origin, condition, names + body)
+
+
+def _with_math_shared(
+    values: tuple[Expr, ...], settled: Callable[[Expr], Expr]
+) -> tuple[Expr, ...]:
+    """A math function has branches, and code behind a branch is not shared between statements."""
+    uses = Counter(
+        node
+        for value in values
+        for node in postorder((value,), enter=lambda node: node.traits & READS_MEMORY)
+        if type(node) is Apply and Op.EXP <= node.op <= Op.FAST_COS
+    )
+    shared = {it for it, n in uses.items() if n > 1 and not it.traits & (HAS_UNDEF | HAS_EFFECTS)}
+
+    def settle(node: Expr, args: tuple[Expr, ...]) -> Expr:
+        return settled(keep(node, args)) if node in shared else keep(node, args)
+
+    memo: dict[Expr, Expr] = {}
+    return tuple(rewrite(value, settle, memo) for value in values) if shared else values
 
 
 def _mode(plan: StagePlan) -> StoreMode:

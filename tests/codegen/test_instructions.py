@@ -42,6 +42,18 @@ IDIOMS = {
         *(U8, U8, lambda a, b: hl.u16(a[2 * x]) + a[2 * x + 1]),
         {AVX2: "vpmaddubsw", ARM: "ld2|addlp"},
     ),
+    "a clamped sum": (
+        U8,
+        U8,
+        lanewise(lambda a, b: hl.u8(hl.min(hl.u16(a) + b, 255))),
+        {AVX2: "vpaddusb", ARM: "uqadd"},
+    ),
+    "a clamped difference": (
+        U8,
+        U8,
+        lanewise(lambda a, b: hl.u8_sat(hl.i16(a) - b)),
+        {AVX2: "vpsubusb", ARM: "uqsub"},
+    ),
     "saturation": (U8, U8, lanewise(hl.saturating_add), {AVX2: "vpaddusb", ARM: "uqadd"}),
     "average": (U8, U8, lanewise(hl.rounding_halving_add), {AVX2: "vpavgb", ARM: "urhadd"}),
     "halving": (U8, U8, lanewise(hl.halving_add), {ARM: "uhadd"}),

@@ -213,3 +213,33 @@ def test_the_channels_of_a_pixel_share_one_load(channels):
     f[x] = hl.max(*[a[channels * x + k] ^ k for k in range(channels + 1)])
     assert_agrees(f.vectorize(x, 16), HOST)
     assert f", 1, {16 * channels})]" in stmt(f)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "widen"), [(np.uint8, hl.u16), (np.uint8, hl.i16), (np.int8, hl.i32)]
+)
+def test_only_a_sum_that_is_clamped_to_its_type_saturates(dtype, widen):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    a, b = map(hl.Buffer, np.random.default_rng(0).integers(low, high + 1, (2, 512), dtype))
+    f = hl.Func()
+    f[x] = tuple(
+        hl.cast(a.type(), clamped)
+        for v in (widen(a[x]) + widen(b[x]), widen(a[x]) - widen(b[x]))
+        for clamped in (
+            hl.clamp(v, low, high),
+            hl.min(v, high),
+            hl.max(v, low),
+            hl.min(v, high - 1),
+        )
+    )
+    scalar = [np.array(it) for it in f.realize([512])]
+    assert_array_equal([*map(np.array, f.vectorize(x, 32).realize([512]))], scalar)
+
+
+def test_the_elements_of_a_tuple_share_a_math_function():
+    src, f = hl.ImageParam(hl.Float(32), 1), hl.Func()
+    root = hl.pow(src[x], 1 / 3)
+    f[x] = (root + 1, root * 2)
+    assert str(compiled(f, [src]).conceptual_stmt).count("pow(") == 1
+    src.set(hl.Buffer(np.float32([8, 27])))
+    np.testing.assert_allclose([*map(np.array, f.realize([2]))], [[3, 4], [4, 6]], 1e-6)
