@@ -5,12 +5,19 @@ An array shaped (c, y, x) becomes a Buffer indexed [x, y, c], which is what most
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import tifffile
 from imageio import v2
 from numpy.typing import NDArray
 
+from halide_nb.errors import HalideError
 from halide_nb.language.buffer import Buffer
 
 Image = NDArray[Any] | Buffer
@@ -45,6 +52,41 @@ def imread(uri: Any, format: str | None = None, **options: Any) -> NDArray[Any]:
     """
     array = np.asarray(v2.imread(uri, format, **options))
     return _planar(array) if array.ndim == 3 and array.shape[2] <= 4 else array
+
+
+def load(path: str | os.PathLike[str]) -> NDArray[Any]:
+    """A file as the explorer reads it: an image as for `imread`, or a `.npy` file as it is.
+
+    Unlike `imread`, it keeps all 16 bits of a colour PNG, gives a palette's colours, and turns a
+    photograph upright.
+    """
+    file = Path(path).expanduser()
+    reader = {".npy": np.load, ".tif": _tiff, ".tiff": _tiff}.get(file.suffix.lower(), _picture)
+    try:
+        array = reader(file)
+        return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+    except Exception as error:  # each library has its own kinds for a damaged file
+        reason = getattr(error, "strerror", None) or error
+        raise HalideError(f"Cannot read {path} as an image or an array: {reason}") from None
+
+
+def _picture(file: Path) -> NDArray[Any]:
+    with PIL.Image.open(file) as picture:
+        if picture.format == "PNG":  # Pillow would keep only 8 bits of each colour
+            array = imagecodecs.png_decode(file.read_bytes())
+        else:
+            mode = {"1": "L", "P": "RGB", "CMYK": "RGB"}.get(picture.mode, picture.mode)
+            array = np.asarray(PIL.ImageOps.exif_transpose(picture).convert(mode))
+    return _planar(array) if array.ndim == 3 else array
+
+
+def _tiff(file: Path) -> NDArray[Any]:
+    with tifffile.TiffFile(file) as tiff:
+        page, series = tiff.pages.first, tiff.series[0]
+        array = series.asarray()
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+            return (page.colormap >> 8).astype(np.uint8).take(array, axis=1)
+        return np.moveaxis(array, -1, -3) if series.axes.endswith("YXS") else array
 
 
 def imwrite(uri: Any, im: Image, format: str | None = None, **options: Any) -> None:

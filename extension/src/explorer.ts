@@ -1,6 +1,6 @@
-/** The bundle's entry: anywidget calls `render`, and a saved page calls `renderPage`. */
+/** The bundle's entry: anywidget calls `render`, and pages call `renderPage` or `renderLive`. */
 
-import type { RenderProps } from "@anywidget/types";
+import type { AnyWidget } from "@anywidget/types";
 
 import "./explorer.css";
 import type { Host, State, Subject, View } from "./protocol";
@@ -22,7 +22,14 @@ function keyOf(version: number, name: Subject, { target }: View): string {
   return `${version}/${name}${target ? `/${target}` : ""}`;
 }
 
-function render({ model, el }: RenderProps<Model>): () => void {
+/** What the view needs of anywidget's model. */
+interface Link {
+  get<Key extends keyof Model>(key: Key): Model[Key];
+  on(event: string, listener: (reply: Reply) => void): void;
+  send(request: object): void;
+}
+
+function render({ model, el }: { model: Link; el: HTMLElement }): () => void {
   const waiting = new Map<string, (reply: Reply) => void>();
   model.on("msg:custom", (reply: Reply) => {
     waiting.get(reply.id)?.(reply);
@@ -42,7 +49,7 @@ function render({ model, el }: RenderProps<Model>): () => void {
 
   const view = new ExplorerView(el, {
     state: () => model.get("state"),
-    onChange: (listener) => model.on("change:state", listener),
+    onChange: (listener) => model.on("change:state", () => listener()),
     async fetch<Value>(version: number, name: Subject, view: View = {}) {
       const sent = model.get("first_panes")[keyOf(version, name, view)];
       const json = sent ?? (await ask<string>("pane", { version, name, view }));
@@ -52,6 +59,36 @@ function render({ model, el }: RenderProps<Model>): () => void {
     kernel: ask,
   });
   return () => view.destroy();
+}
+
+/** The page of `halide-nb explore`, where a socket takes the place of the kernel. */
+export function renderLive(el: HTMLElement): void {
+  // The token has done its work, and stays out of the browser's history.
+  history.replaceState(null, "", location.pathname);
+  const socket = new WebSocket(`ws://${location.host}${location.pathname}/socket`);
+  const listeners = new Map<string, (reply: Reply) => void>();
+  let values: Model | undefined;
+  const model: Link = {
+    get: (key) => values![key],
+    on: (event, listener) => listeners.set(event, listener),
+    send: (request) => socket.send(JSON.stringify(request)),
+  };
+  const change = (next: Model) => {
+    const isFirst = !values;
+    values = next;
+    if (isFirst) render({ model, el });
+    else listeners.get("change:state")?.({ id: "" });
+  };
+  socket.addEventListener("message", ({ data }) => {
+    const message = JSON.parse(data as string) as { model: Model } | { reply: Reply };
+    if ("model" in message) change(message.model);
+    else listeners.get("msg:custom")?.(message.reply);
+  });
+  socket.addEventListener("close", () => {
+    const error = "The connection to halide-nb explore has closed, so this page is out of date.";
+    if (values) change({ ...values, state: { ...values.state, error } });
+    else el.append(error);
+  });
 }
 
 /** What a page holds. Versions share equal panes, so `panes` has indices into `contents`. */
@@ -73,4 +110,4 @@ export function renderPage(parent: HTMLElement, [state, panes, contents]: Saved)
   new ExplorerView(parent, host);
 }
 
-export default { render };
+export default { render } satisfies AnyWidget<Model>;

@@ -78,7 +78,7 @@ export class Header {
     }
     const kept = `Version ${versions.length - 1}, the last that worked, is still in place.`;
     fill(this.error, error && element("pre", {}, error), error && element("p", {}, kept));
-    const { number, name } = own;
+    const { number, name, notes = [] } = own;
     const { check, timing, compilation, warnings, missingDevice, deviceTime } = summary;
     const isDoubtful = !untimedTarget && (check.state === "failed" || check.state === "unchecked");
     const shownTarget = targetLabels[untimedTarget ?? ""] ?? untimedTarget;
@@ -90,6 +90,7 @@ export class Header {
       this.facts,
       element("b", {}, `${title}, version ${number}${name && ` (${name})`}`),
       ["", ...(untimedTarget ? [notRun] : [subtitle, timing, compilation])].join(" · "),
+      ...notes.flatMap((note) => [" · ", element("b", {}, note)]),
       !untimedTarget && deviceTime && drawDeviceTime(deviceTime),
       ...[isDoubtful && check.detail, missingDevice, ...warnings].map(
         (text) => text && element("div", { class: "hnb-failed" }, text),

@@ -44,6 +44,8 @@ export interface Summary {
   comparison: Comparison | null;
   check: { state: "pending" | "passed" | "failed" | "unchecked"; label: string; detail: string };
   warnings: string[];
+  /** What it was run on that the user did not choose, or that has changed since. */
+  notes?: string[];
   hasKernels: boolean;
   hasForecast: boolean;
   /** Why its kernels were not run, if it is for want of a device. */
@@ -107,6 +109,8 @@ export interface State {
   exports?: Record<string, string>;
   /** Why the newest schedule did not become a version. */
   error?: string;
+  /** Whether its versions come from saves of a file. Those leave the listings where they are. */
+  isWatching?: boolean;
   /** What the notebook calls the explorer. */
   variable?: string;
   sweep?: Sweep | null;

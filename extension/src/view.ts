@@ -33,6 +33,8 @@ export class ExplorerView implements Session, PaneEvents {
   private newest = -1;
   private editsInFlight = 0;
   private hasKernels = false;
+  /** From a save of a watched file until the user selects something. */
+  private keepsPlace = false;
   private gutters: Gutters | undefined;
   /** The selected statements. */
   private links: number[] | undefined;
@@ -105,6 +107,7 @@ export class ExplorerView implements Session, PaneEvents {
 
   select(links: number[], source?: CodeView): void {
     this.links = links;
+    this.keepsPlace = false;
     for (const { code } of this.panes) code?.highlight(links, code !== source);
   }
 
@@ -144,7 +147,7 @@ export class ExplorerView implements Session, PaneEvents {
 
   loaded({ code, name }: Pane): void {
     code?.showCosts(this.gutters?.columns, this.gutters?.marks[name]);
-    if (this.links) code?.highlight(this.links, true);
+    if (this.links) code?.highlight(this.links, !this.keepsPlace);
   }
 
   resized(pane: Pane, pixels: number): void {
@@ -163,6 +166,8 @@ export class ExplorerView implements Session, PaneEvents {
   private update(): void {
     const newest = Math.max(this.host.state().versions.length - 1, 0);
     const version = newest === this.newest ? this.version : newest;
+    if (newest !== this.newest && this.newest >= 0)
+      this.keepsPlace = this.host.state().isWatching ?? false;
     this.newest = newest;
     this.show(version, this.view);
   }
@@ -195,7 +200,10 @@ export class ExplorerView implements Session, PaneEvents {
   private showCosts(gutters: Gutters): void {
     this.gutters = gutters;
     for (const { code, name } of this.panes) code?.showCosts(gutters.columns, gutters.marks[name]);
-    if (!this.links) this.select(gutters.hottest);
+    if (!this.links) {
+      this.links = gutters.hottest;
+      for (const { code } of this.panes) code?.highlight(this.links, !this.keepsPlace);
+    }
     if (gutters.hints !== undefined) this.countHints(gutters.hints);
   }
 

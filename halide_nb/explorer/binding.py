@@ -1,32 +1,29 @@
 """Turns the arguments of `explore` into a Problem, or says what is wrong with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any
 
 import numpy as np
 
 from halide_nb.bench.case import Region
 from halide_nb.errors import HalideError
+from halide_nb.explorer.input_data import estimated_region, input_from_file, random_input
 from halide_nb.explorer.problem import Problem
+from halide_nb.explorer.sources import Explorable, open_source
 from halide_nb.generator.export import defining_files
-from halide_nb.generator.loading import GeneratorLike, is_generator_like, load_generator
-from halide_nb.ir.expr import Array, Const, Param, const
+from halide_nb.ir.expr import Array, Param, const
 from halide_nb.ir.types import I32
 from halide_nb.language.caller import describe, whole_number
-from halide_nb.language.func import Func
 from halide_nb.language.handles import handles
 from halide_nb.language.late_values import settle_algorithm
-from halide_nb.language.pipeline import Pipeline
 from halide_nb.language.snapshot import bound_values, identity_of, snapshot
 from halide_nb.program.algorithm import Algorithm, Data
 from halide_nb.program.naming import Names
 from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target, get_jit_target_from_environment, require_codegen_support
-
-Explorable: TypeAlias = Func | Pipeline | GeneratorLike
 
 
 def bind(
@@ -36,36 +33,27 @@ def bind(
     target: Target | str | None,
     generator: str | None = None,
     generator_params: Mapping[str, Any] | None = None,
+    externs: Collection[str] = (),
 ) -> tuple[Problem, Schedule]:
     """The problem, with copies of the inputs, and the schedule that the pipeline has now."""
     if not isinstance(inputs, Mapping):
         raise HalideError(f"inputs must map parameters to values, and not be {describe(inputs)}.")
     target = None if target is None else Target(target)
+    opened = open_source(pipeline, target, generator, generator_params, externs)
     # A parameter that only some later schedule will use, as in `specialize`, is one of the inputs.
-    arguments = [key for key in inputs if not isinstance(key, str)]
-    files = [Path(pipeline).expanduser()] if isinstance(pipeline, str | PathLike) else []
-    if is_generator_like(pipeline):
-        generated = load_generator(
-            cast("GeneratorLike", pipeline),
-            target,
-            name=generator,
-            generator_params=generator_params,
-        )
-        inputs = {**generated.typical_values(), **inputs}
-        pipeline, target, arguments = generated.pipeline, generated.target, [*generated.inputs]
-    elif generator or generator_params:
-        raise HalideError("generator and generator_params are for a Generator or its file.")
-    elif not isinstance(pipeline, Func | Pipeline):
-        wanted = "a Func, a Pipeline, a Generator or the path of one"
-        raise HalideError(f"explore takes {wanted}, not {describe(pipeline)}.")
-    target = target or get_jit_target_from_environment()
+    arguments = opened.arguments or [key for key in inputs if not isinstance(key, str)]
+    target = opened.target or get_jit_target_from_environment()
     require_codegen_support(target)
-    written, schedule = snapshot(pipeline, target, arguments, as_written=True)
-    images, params = _values(written, inputs)
+    written, schedule = snapshot(opened.pipeline, target, arguments, as_written=True)
+    images, params, notes = _values(written, inputs, is_unset=opened.arguments is not None)
     regions = _regions(written, size)
     written = with_estimates(written, images, params, regions)
     algorithm = settle_algorithm(written, target)
     names = Names(algorithm)
+    input_files = [
+        Path(it).expanduser() for it in inputs.values() if isinstance(it, str | PathLike)
+    ]
+    files = (*opened.files, *input_files, *defining_files(algorithm))
     problem = Problem(
         algorithm,
         tuple(images.values()),
@@ -74,36 +62,46 @@ def bind(
         target,
         written,
         tuple(names[identity_of(argument)] for argument in arguments),
-        tuple(file.resolve() for file in (*files, *defining_files(algorithm))),
+        tuple(file.resolve() for file in files),
+        tuple(notes),
+        {names[array]: number for array, number in opened.func_numbers.items()},
     )
     return problem, schedule
 
 
 def _values(
-    algorithm: Algorithm, inputs: Mapping[Any, Any]
-) -> tuple[dict[Array, Data], dict[Param, float]]:
-    """The value of each ImageParam and each Param, in the algorithm's order."""
+    algorithm: Algorithm, inputs: Mapping[Any, Any], is_unset: bool
+) -> tuple[dict[Array, Data], dict[Param, float], list[str]]:
+    """The value of each ImageParam and each Param, in the algorithm's order, and what was made up.
+
+    The Params of a Generator or a file `is_unset`, so they take their estimates.
+    """
     names, scratch = Names(algorithm), handles(algorithm)
-    arrays = [image.array for image in algorithm.images if image.data is None]
+    arrays = {image.array: image for image in algorithm.images if image.data is None}
     parameters: list[Array | Param] = [*arrays, *algorithm.params]
     by_name = {p.name: p for p in reversed(parameters)} | {names[p]: p for p in parameters}
     images, params = bound_values(algorithm)
+    params |= algorithm.param_estimates if is_unset else {}
+    guessed = [it for it in params if is_unset and it not in algorithm.param_estimates]
     for key, value in inputs.items():
         parameter = by_name.get(key) if isinstance(key, str) else identity_of(key)
         if parameter is None or parameter not in parameters:
             known = ", ".join(names[p] for p in parameters) or "none"
             raise HalideError(f"The pipeline has no input {key!r}. Its inputs are: {known}.")
+        if isinstance(parameter, Array) and isinstance(value, str | PathLike):
+            value = input_from_file(value, arrays[parameter], algorithm, names[parameter])
         # Setting a handle of our own checks the value, and leaves the user's as it is.
         scratch[parameter].set(value)
         if isinstance(parameter, Param):
             params[parameter] = scratch[parameter]._record.value
+            guessed = [it for it in guessed if it is not parameter]
         else:
             images[parameter] = scratch[parameter].get()._data
-    for array in arrays:
-        if array not in images:
-            name = names[array]
-            raise HalideError(f"The input {name} has no data. Pass inputs={{{name!r}: array}}.")
-    return {a: Data(images[a].array.copy("K"), images[a].mins) for a in arrays}, params
+    missing = [array for array in arrays if array not in images]
+    images |= {it: random_input(arrays[it], algorithm, names[it]) for it in missing}
+    notes = [f"random data in {', '.join(names[it] for it in missing)}"] if missing else []
+    notes += [f"{names[it]} is {params[it]}, as it was given no value" for it in guessed]
+    return {a: Data(images[a].array.copy("K"), images[a].mins) for a in arrays}, params, notes
 
 
 def _regions(algorithm: Algorithm, size: Any) -> dict[Array, Region]:
@@ -128,14 +126,10 @@ def _regions(algorithm: Algorithm, size: Any) -> dict[Array, Region]:
 
 
 def _estimated_region(algorithm: Algorithm, array: Array, dimensions: int, name: str) -> Region:
-    region = []
-    for dimension in range(dimensions):
-        match algorithm.region_estimates.get(array, {}).get(dimension):
-            case (Const(value=least), Const(value=extent)):
-                region.append((int(least), int(extent)))
-            case _:
-                raise HalideError(f"{name} has no estimates, so explore needs size=(width, ...).")
-    return tuple(region)
+    region = estimated_region(algorithm, array, dimensions)
+    if region is None:
+        raise HalideError(f"{name} has no estimates, so explore needs size=(width, ...).")
+    return region
 
 
 def with_estimates(

@@ -1,7 +1,9 @@
 """The text of a `%%schedule` cell."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from halide_nb.language.source.cpp_reading import read_cpp_schedule
 from halide_nb.language.source.reading import read_schedule
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.diagnostics import refusal
@@ -27,6 +29,16 @@ class Cell:
         )
         _refuse_kernels_without_a_device(schedule, target)
         return schedule, scope
+
+    def read_cpp(
+        self, algorithm: Algorithm, target: Target, numbers: Mapping[str, int]
+    ) -> Schedule:
+        """The schedule, as written, of a text that is C++."""
+        schedule = read_cpp_schedule(
+            self.text, algorithm, target, first_line=self.first_line, func_numbers=numbers
+        )
+        _refuse_kernels_without_a_device(schedule, target)
+        return schedule
 
 
 def _refuse_kernels_without_a_device(schedule: Schedule, target: Target) -> None:

@@ -6,7 +6,7 @@ import sys
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -30,12 +30,14 @@ from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.page import page
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
+from halide_nb.explorer.sources import Explorable, is_schedule_file, read_schedule_file
 from halide_nb.explorer.sweep import Sweep
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
 from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.plugins.running import Search
 from halide_nb.language.source import schedule_text
+from halide_nb.language.source.cpp_reading import is_cpp
 from halide_nb.program import transport
 from halide_nb.program.diagnostics import ScheduleWarning
 from halide_nb.program.naming import Names
@@ -53,37 +55,44 @@ class WrongOutputWarning(UserWarning):
 
 
 def explore(
-    pipeline: binding.Explorable,
+    pipeline: Explorable,
     inputs: Mapping[Any, Any] | None = None,
     size: Sequence[int] | Sequence[Sequence[int]] | None = None,
     target: Target | str | None = None,
     *,
     generator: str | None = None,
     generator_params: Mapping[str, Any] | None = None,
+    externs: Collection[str] = (),
     time_limit: float = 60,
 ) -> "Explorer":
     """Start tuning a pipeline. The schedule that it has now is compiled and timed as version 0.
 
-    `pipeline` is a Func, a Pipeline, a Generator or the path of a Generator's file. It is not
-    changed. `inputs` has arrays, Buffers and numbers, keyed by parameter or by name; a parameter
-    that is left out keeps the value that it was set to. `size` is in Halide's order, as for
+    `pipeline` is a Func, a Pipeline, a Generator, or the path of a Generator's Python file, a
+    `.hlpipe` or a `.schedule.h` beside either. It is not changed. `inputs` has arrays, Buffers,
+    numbers and the paths of images, keyed by parameter or by name. A parameter that is left out
+    keeps the value that it was set to, and a buffer with none gets random data.
+
+    `size` is in Halide's order, as for
     `realize`, with one size for all outputs or one for each; it defaults to their estimates. A
     schedule is stopped after `time_limit` seconds. With a `target` that this machine cannot run,
     versions are compiled and shown, but not timed. GPU schedules need a target with a device, such
     as "host-cuda" or "host-opencl".
 
     `generator` names one of a file's Generators, or an alias, and `generator_params` sets its
-    options. A Generator's scalar input that is left out takes its estimate.
+    options. A Generator's scalar input that is left out takes its estimate. `externs` names the C
+    functions that a `.hlpipe` may call.
 
     In a notebook, the result shows as a widget, and `%%schedule ex` cells try other schedules.
 
     >>> ex = hl.explore(out, inputs={src: photo, "gain": 2.0}, size=(64, 48))
     """
     problem, schedule = binding.bind(
-        pipeline, inputs or {}, size, target, generator, generator_params
+        pipeline, inputs or {}, size, target, generator, generator_params, externs
     )
     explorer = Explorer(problem, time_limit)
     explorer.schedule(schedule_text(problem.algorithm, schedule))
+    if is_schedule_file(pipeline):
+        explorer.schedule(Path(str(pipeline)))
     if "IPython" in sys.modules:
         from halide_nb.explorer.magic import register
 
@@ -95,8 +104,6 @@ class Explorer:
     """Tries schedules for one algorithm and keeps every one that works. Get one from `explore`."""
 
     def __init__(self, problem: Problem, time_limit: float) -> None:
-        self.problem = problem
-        self.name = Names(problem.algorithm)[problem.algorithm.outputs[0]]
         self.history: list[Version] = []
         """Every version so far, oldest first."""
         self.error = ""
@@ -105,8 +112,13 @@ class Explorer:
         self.last_autoscheduling: Autoscheduling | None = None
         self.observers: list[Callable[[], None]] = []
         """Called after each change, perhaps from another thread."""
-        self.gallery = Gallery(problem)
-        self.bench = Bench(problem, time_limit)
+        self._attempting = threading.Lock()
+        self._adopt(Bench(problem, time_limit))
+
+    def _adopt(self, bench: Bench) -> None:
+        problem = self.problem = bench.problem
+        self.name = Names(problem.algorithm)[problem.algorithm.outputs[0]]
+        self.bench, self.gallery = bench, Gallery(problem)
         # There is none for code that this machine cannot run.
         self._reference = Reference(problem) if problem.target.can_run_here() else None
 
@@ -126,15 +138,20 @@ class Explorer:
         arrays = tuple(data.array.T for data in self.gallery.outputs)
         return arrays if len(arrays) > 1 else arrays[0]
 
-    def schedule(self, text: str) -> Version:
+    def schedule(self, text: str | os.PathLike[str]) -> Version:
         """Compile, check and time a schedule, and add it to the history.
 
         The text is the whole schedule. Every Func, input and Var is in scope by its name, as are
         `hl` and `target`, and new loops need no declaration. If it does not compile or run, the
-        history stays as it was.
+        history stays as it was. It may also be C++, which the version has as Python, or the Path
+        of a file.
 
         >>> version = ex.schedule("out.split(y, yo, yi, 16).parallel(yo).vectorize(x, 16)")
         """
+        if isinstance(text, os.PathLike):
+            version = self.attempt(Cell(read_schedule_file(text)))
+            version.name = Path(text).name
+            return version
         return self.attempt(Cell(textwrap.dedent(text)))
 
     def show(self, *panes: str) -> object:
@@ -148,13 +165,23 @@ class Explorer:
 
         return ExplorerWidget(self, "cell", panes_called(panes))
 
-    def attempt(self, cell: Cell, cancel: threading.Event | None = None) -> Version:
-        """As `schedule`. With `cancel` it is a live edit, which is shown after its first run."""
+    def attempt(
+        self, cell: Cell, cancel: threading.Event | None = None, problem: Problem | None = None
+    ) -> Version:
+        """As `schedule`. With `cancel` it is a live edit, which is shown after its first run.
+
+        If it works for another `problem`, the explorer moves on to that. Versions keep their own.
+        """
         try:
-            with self.bench.session(cancel) as session:
+            with self._attempting, (bench := self._bench_for(problem)).session(cancel) as session:
+                if is_cpp(cell.text):
+                    cell = Cell(session.call("translate", cell, bench.problem.func_numbers))
                 build = session.call("compile", cell)
-                can_run = self._reference and not build.missing_device
+                can_run = bench.problem.target.can_run_here() and not build.missing_device
                 first_run = session.call("run", cell) if can_run else None
+                if bench is not self.bench:
+                    self.close()
+                    self._adopt(bench)
                 version = Version(len(self.history), cell, build, self.bench, first_run)
                 self.history.append(version)
                 self.error = ""
@@ -171,6 +198,10 @@ class Explorer:
             warnings.warn(message, ScheduleWarning, stacklevel=3)
         return version
 
+    def _bench_for(self, problem: Problem | None) -> Bench:
+        is_another = problem is not None and problem is not self.problem
+        return Bench(problem, self.time_limit) if problem and is_another else self.bench
+
     def _settle(self, version: Version, session: Session) -> None:
         """Time and check a version that has run once. Whatever happens now, it stays a version."""
         before = self.history[version.number - 1]
@@ -182,7 +213,7 @@ class Explorer:
             version.timing = session.call("time", version.cell)
             if version.kernels:
                 version.device_time = session.call("device_time", version.cell)
-            if previous and _is_worth_a_race(previous, version):
+            if previous and previous.bench is self.bench and _is_worth_a_race(previous, version):
                 raced = version.comparison = session.call("race", previous.cell, version.cell)
                 version.timing = raced.new
         finally:
@@ -220,9 +251,12 @@ class Explorer:
     def compare(self, old: VersionKey = -2, new: VersionKey = -1) -> Comparison:
         """Time two versions afresh, in alternating runs. By default they are the last two."""
         versions = self.version(old), self.version(new)
-        for version in versions:
-            version.require_timed()
-        comparison: Comparison = self.bench.ask("race", *(version.cell for version in versions))
+        timings = [version.require_timed() for version in versions]
+        if versions[0].bench is not versions[1].bench:  # a watched file has changed meanwhile
+            return Comparison(timings[0], timings[1])
+        comparison: Comparison = versions[0].bench.ask(
+            "race", *(version.cell for version in versions)
+        )
         return comparison
 
     def sweep(self, text: str, /, **factors: Iterable[int]) -> Sweep:
@@ -339,13 +373,15 @@ class Explorer:
                 f"The pipeline came from {path}, and the export would lose what you wrote there. "
                 "Choose another name, or pass replace_source=True."
             )
-        algorithm, schedule = transport.loads(self.version(version).build.program)
-        images = zip(algorithm.images, self.problem.algorithm.images, strict=True)
+        chosen = self.version(version)
+        problem, (algorithm, schedule) = chosen.bench.problem, transport.loads(chosen.build.program)
+        images = zip(algorithm.images, problem.algorithm.images, strict=True)
         with_data = tuple(replace(image, data=original.data) for image, original in images)
         names = Names(algorithm)
         inputs = {names[it]: it for it in (*(i.array for i in with_data), *algorithm.params)}
-        arguments = [inputs[name] for name in self.problem.argument_names]
-        return export(replace(algorithm, images=with_data), schedule, path, arguments=arguments)
+        arguments = [inputs[name] for name in problem.argument_names]
+        algorithm, numbers = replace(algorithm, images=with_data), problem.func_numbers
+        return export(algorithm, schedule, path, arguments=arguments, func_numbers=numbers)
 
     def save_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the history as one page that needs no kernel and no network, once it is checked."""
@@ -367,6 +403,7 @@ class Explorer:
             text += f". {version.build.missing_device}" if version.build.missing_device else ""
         if comparison := version.comparison:
             text += f", {comparison} (was {format_seconds(comparison.old.best)})"
+        text += "".join(f"; {note}" for note in version.bench.problem.notes)
         if version.device_time:
             text += f"\n{version.device_time}"
         return text

@@ -47,8 +47,8 @@ function unpack(text) {{
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
 }}
 const code = new Blob([await unpack("{bundle}").text()], {{ type: "text/javascript" }});
-const {{ renderPage }} = await import(URL.createObjectURL(code));
-renderPage(document.body, await unpack("{data}").json());
+const {{ renderLive, renderPage }} = await import(URL.createObjectURL(code));
+{start};
 </script>
 </body>
 </html>
@@ -109,11 +109,19 @@ def _document(state: listings.Json, contents: Mapping[str, str]) -> str:
     indices = {text: index for index, text in enumerate(dict.fromkeys(contents.values()))}
     places = {key: indices[text] for key, text in contents.items()}
     saved = f"[{panes.to_json(state)},{panes.to_json(places)},[{','.join(indices)}]]"
+    data = _packed(saved.encode(), level=1)
+    return _html(state["title"], f'renderPage(document.body, await unpack("{data}").json())')
+
+
+def live_page(title: str) -> str:
+    """The widget, which gets its data through a socket at the page's own address."""
+    return _html(title, "renderLive(document.body)")
+
+
+def _html(title: str, start: str) -> str:
+    styles = STYLES.read_text("utf-8")
     return _PAGE.format(
-        title=html.escape(state["title"]),
-        styles=STYLES.read_text("utf-8"),
-        bundle=_packed_bundle(),
-        data=_packed(saved.encode(), level=1),
+        title=html.escape(title), styles=styles, bundle=_packed_bundle(), start=start
     )
 
 

@@ -30,7 +30,9 @@ def state(explorer: "Explorer", versions: Sequence[Version]) -> Json:
     return {
         "title": explorer.name,
         "subtitle": " \N{MULTIPLICATION SIGN} ".join(extents) or "scalar",
-        "versions": [_summary(it) | {"others": _other_targets(it)} for it in versions],
+        "versions": [
+            _summary(it) | _notes(explorer, it) | {"others": _other_targets(it)} for it in versions
+        ],
         "targets": list(dict.fromkeys(seen)),
     }
 
@@ -110,6 +112,12 @@ _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "profile": _profile,
     "traversal": lambda version: vars(version.traversal),
 }
+
+
+def _notes(explorer: "Explorer", version: Version) -> Json:
+    problem = version.bench.problem
+    earlier = [] if problem is explorer.problem else ["of an earlier algorithm or input"]
+    return {"notes": [*problem.notes, *earlier]}
 
 
 def _other_targets(version: Version) -> Json:

@@ -1,7 +1,8 @@
 """What stays the same through an exploration: an algorithm, its inputs and its outputs' regions."""
 
 import pickle
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ class Problem(Case):
     written: Algorithm  # the same algorithm as it is exported, with its questions of the target
     argument_names: tuple[str, ...] = ()  # the inputs that an export declares first
     source_files: tuple[Path, ...] = ()  # what an export must not replace
+    notes: tuple[str, ...] = ()  # the values that the user did not choose, each as a phrase
+    func_numbers: Mapping[str, int] = field(default_factory=dict)  # Halide's, if it came from there
 
     @cached_property
     def _packed_algorithm(self) -> bytes:

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ from halide_nb.explorer.problem import Problem
 from halide_nb.explorer.version import Build, Forecast
 from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
+from halide_nb.language.source import schedule_text
+from halide_nb.language.source.cpp_reading import is_cpp
 from halide_nb.language.source.reading import FILE
 from halide_nb.program import transport
 from halide_nb.program.algorithm import Algorithm
@@ -94,6 +97,14 @@ class Worker:
             missing_device=missing_device or "",
         )
 
+    def translate(self, cell: Cell, func_numbers: Mapping[str, int]) -> str:
+        """A C++ schedule as Python. It is compiled first, so that any error has its C++ line."""
+        problem = self._problem
+        with warnings.catch_warnings(action="ignore"):  # compiling the Python gives them again
+            written = cell.read_cpp(problem.algorithm, problem.target, func_numbers)
+            problem.compile(settle_schedule(written, problem.target))
+        return schedule_text(problem.algorithm, written)
+
     def run(self, cell: Cell) -> Timing:
         runnable = self._runnable(cell)
         for output in runnable.outputs:
@@ -139,9 +150,13 @@ class Worker:
     def llvm_ir(self, cell: Cell) -> LinkedText:
         return LinkedText.of(self._code(cell).compiled.llvm_ir)
 
-    def validate(self, cell: Cell) -> None:
-        algorithm = self._problem.algorithm
-        resolve(algorithm, cell.run(algorithm, self._problem.target)[0])
+    def validate(self, cell: Cell, func_numbers: Mapping[str, int]) -> None:
+        algorithm, target = self._problem.algorithm, self._problem.target
+        if is_cpp(cell.text):
+            schedule = settle_schedule(cell.read_cpp(algorithm, target, func_numbers), target)
+        else:
+            schedule, _ = cell.run(algorithm, target)
+        resolve(algorithm, schedule)
 
     def legal_sites(self, text: str, index: int) -> list[str]:
         return controls.legal_sites(text, index, self._problem.algorithm, self._problem.target)

@@ -14,6 +14,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from halide_nb.errors import HalideError, user_facing
@@ -43,11 +44,7 @@ class Generated:
     inputs: tuple[ImageParam | Param, ...]
     outputs: tuple[Func, ...]
     target: Target
-
-    def typical_values(self) -> dict[Param, float]:
-        """The estimates of the scalar inputs that have one."""
-        scalars = (it for it in self.inputs if isinstance(it, Param))
-        return {it: it._record.estimate for it in scalars if it._record.estimate is not None}
+    files: tuple[Path, ...] = ()  # that were run, if it was loaded from one
 
 
 class Generator:

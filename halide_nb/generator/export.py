@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from halide_nb.aot.files import write_atomically
@@ -27,6 +27,7 @@ def export(
     path: str | os.PathLike[str],
     *,
     arguments: Sequence[Array | Param] = (),
+    func_numbers: Mapping[str, int] | None = None,
 ) -> Path:
     """Write the form that the file's name ends in, and return the file's path.
 
@@ -35,7 +36,7 @@ def export(
     """
     path = Path(path).expanduser()
     try:
-        text = _text(algorithm, schedule, path.name, arguments)
+        text = _text(algorithm, schedule, path.name, arguments, func_numbers)
     except HalideError as error:
         raise HalideError(f"Cannot export to {path.name}: {error}") from None
     write_atomically(path, text)
@@ -49,7 +50,11 @@ def defining_files(algorithm: Algorithm) -> set[Path]:
 
 
 def _text(
-    algorithm: Algorithm, schedule: Schedule, file_name: str, arguments: Sequence[Array | Param]
+    algorithm: Algorithm,
+    schedule: Schedule,
+    file_name: str,
+    arguments: Sequence[Array | Param],
+    func_numbers: Mapping[str, int] | None,
 ) -> str:
     suffix = next(filter(file_name.lower().endswith, _FORMS), None)
     if suffix is None:
@@ -59,7 +64,7 @@ def _text(
         )
     name = "_".join(re.findall("[A-Za-z0-9]+", file_name[: -len(suffix)]))
     name = name if name.isidentifier() else f"pipeline_{name}".rstrip("_")
-    return source_text(_FORMS[suffix], algorithm, schedule, name, arguments)
+    return source_text(_FORMS[suffix], algorithm, schedule, name, arguments, func_numbers)
 
 
 def source_text(
@@ -68,6 +73,7 @@ def source_text(
     schedule: Schedule,
     name: str,
     arguments: Sequence[Array | Param] = (),
+    func_numbers: Mapping[str, int] | None = None,
 ) -> str:
     """The text of a file. `form` is a key of `SUFFIXES`, and `name` is a C identifier."""
     match form:
@@ -78,4 +84,5 @@ def source_text(
             name = cpp_file.RULES.adapt(name)
             source = generator_source(algorithm, schedule, name, arguments, cpp_file.RULES)
             return cpp_file.format_generator(source)
-    return cpp_file.format_schedule(schedule_source(algorithm, schedule, cpp_file.RULES), name)
+    alone = schedule_source(algorithm, schedule, cpp_file.RULES, func_numbers)
+    return cpp_file.format_schedule(alone, name)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import runpy
-import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from halide_nb.errors import HalideError
 from halide_nb.generator.base import Generated, Generator
 from halide_nb.generator.context import GeneratorContext, current_context
+from halide_nb.generator.importing import Script
 from halide_nb.generator.registry import Registration, choose, registered
 from halide_nb.target import Target
 
@@ -38,35 +38,44 @@ def load_generator(
                 "A Generator instance has its target and GeneratorParams already. Pass its class."
             )
         return source._build()
-    if isinstance(source, type):
-        own = {key: it for key, it in registered.items() if it.generator is source}
-        choice = choose(name, own) if name else Registration(source)
-    else:
-        choice = choose(name, _run_file(source))
     context = current_context() if target is None else GeneratorContext(target)
+    if not isinstance(source, type):
+        return _load_file(source, context, name, generator_params or {})
+    own = {key: it for key, it in registered.items() if it.generator is source}
+    choice = choose(name, own) if name else Registration(source)
     return choice.create(context, generator_params or {})._build()
 
 
-def _run_file(file: str | os.PathLike[str]) -> dict[str, Registration]:
-    """The Generators that a file defines. It can import its neighbours, as a script can."""
+def _load_file(
+    file: str | os.PathLike[str],
+    context: GeneratorContext,
+    name: str | None,
+    settings: Mapping[str, Any],
+) -> Generated:
+    """The Generators that the file defines are registered only meanwhile."""
     path = Path(file).expanduser().resolve()
     if path.suffix.lower() != ".py":
         raise HalideError(f"{path.name} is not a Python Generator file, whose name ends in .py.")
     if not path.is_file():
         raise HalideError(f"There is no file {path}.")
-    module, before = f"<{path}>", dict(registered)
-    sys.path.insert(0, str(path.parent))
+    script, before = Script(path), dict(registered)
     try:
-        runpy.run_path(str(path), run_name=module)
-        found = {k: it for k, it in registered.items() if it.generator.__module__ == module}
+        script.run()
+        found = _registered_by(script)
+        if not found:
+            raise HalideError(f"{path.name} defines no Generator with @hl.generator.")
+        for it in found.values():
+            it.generator._name = it.generator._name.removeprefix(f"{script.prefix}.")
+        choices = {key.removeprefix(f"{script.prefix}."): it for key, it in found.items()}
+        own = {key: it for key, it in choices.items() if it.generator.__module__ == script.prefix}
+        choice = choose(name, own if own and not name else choices)
+        return replace(choice.create(context, settings)._build(), files=tuple(script.files))
     finally:
-        sys.path.remove(str(path.parent))
+        for key in _registered_by(script):
+            del registered[key]
         registered.update(before)
-        for key in registered.keys() - before.keys():
-            if registered[key].generator.__module__ == module:
-                del registered[key]
-    if not found:
-        raise HalideError(f"{path.name} defines no Generator with halide_nb's @hl.generator.")
-    for choice in found.values():
-        choice.generator._name = choice.generator._name.removeprefix(f"{module}.")
-    return {key.removeprefix(f"{module}."): choice for key, choice in found.items()}
+
+
+def _registered_by(script: Script) -> dict[str, Registration]:
+    items = list(registered.items())
+    return {key: it for key, it in items if it.generator.__module__.startswith(script.prefix)}

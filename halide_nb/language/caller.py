@@ -5,6 +5,9 @@ import operator
 import os
 import reprlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +17,7 @@ from halide_nb.ir.origin import Source
 
 _LANGUAGE = (os.path.dirname(__file__) + os.sep, user_facing.__code__.co_filename)
 _SPECIAL_METHODS = ("__init__", "__getitem__", "__setitem__", "__iter__", "__len__", "__bool__")
+_attributed: ContextVar[Source | None] = ContextVar("attributed", default=None)
 _R = TypeVar("_R")
 _Class = TypeVar("_Class", bound=type)
 
@@ -30,8 +34,20 @@ class BadIndexError(HalideError, IndexError):
     """An index outside a Buffer, a Tuple or an RDom."""
 
 
+@contextmanager
+def attributed_to(source: Source) -> Iterator[None]:
+    """For a reader of text that calls the language on behalf of one of the text's lines."""
+    token = _attributed.set(source)
+    try:
+        yield
+    finally:
+        _attributed.reset(token)
+
+
 def user_line() -> Source:
     """The line, outside the language, that is calling it now."""
+    if source := _attributed.get():
+        return source
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_LANGUAGE) and frame.f_back:
         frame = frame.f_back

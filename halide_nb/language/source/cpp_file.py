@@ -86,14 +86,21 @@ def format_schedule(source: ScheduleSource, name: str) -> str:
     if source.needs:
         needs = f"These must be in scope there: {', '.join(sorted(source.needs))}."
         heading += textwrap.wrap(needs, WIDTH - len("// "), break_long_words=False)
+    if source.is_by_number:
+        heading.append(
+            "It finds each Func by its number, so export it again if the algorithm changes."
+        )
     if source.limited:
         heading.append("It relies on these ranges, which only a declaration can give:")
         heading += _ports("Input", source.limited, cpp)
     is_self_contained = all(map(_is_inherited, s.walk(source.statements)))
+    body = cpp.statements(source.statements)
+    if source.is_by_number:  # in a block, since the Generator may have declared the same names
+        body = f"{{\n{cpp.statements(source.statements, INDENT)}}}\n"
     sections = [
         cpp.statements(map(s.Comment, heading)),
         "" if is_self_contained else "using namespace Halide;\nusing namespace ConciseCasts;\n",
-        cpp.statements(source.statements),
+        body,
     ]
     return _joined(sections)
 

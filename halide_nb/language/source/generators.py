@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from halide_nb.language.source.algorithms import (
 )
 from halide_nb.language.source.boundaries import Boundary, recognise_boundaries
 from halide_nb.language.source.expressions import ExpressionWriter
+from halide_nb.language.source.parts import numbered_funcs, with_parts
 from halide_nb.language.source.portability import check_algorithm, check_schedule
 from halide_nb.language.source.reductions import Reduction, recognise_reductions
 from halide_nb.language.source.schedules import (
@@ -100,6 +101,7 @@ class ScheduleSource:
     outputs: list[str]
     limited: list[Port]
     statements: list[s.Statement]
+    is_by_number: bool
 
 
 def generator_source(
@@ -154,17 +156,30 @@ def generator_source(
     )
 
 
-def schedule_source(algorithm: Algorithm, schedule: Schedule, rules: Rules) -> ScheduleSource:
-    """It calls the algorithm's parts what `generator_source` does."""
+def schedule_source(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    rules: Rules,
+    func_numbers: Mapping[str, int] | None = None,
+) -> ScheduleSource:
+    """It calls the algorithm's parts what `generator_source` does.
+
+    With Halide's `func_numbers`, it finds the Funcs and their variables itself: what a C++ program
+    calls them is not known.
+    """
     scope = Scope(algorithm, schedule, rules.adapt)
     schedule = relevant(schedule, scope)
     check_schedule(schedule, scope)
     statements = _schedule_statements(algorithm, schedule, scope, rules)
+    if func_numbers:
+        funcs = numbered_funcs(algorithm, scope, func_numbers)
+        statements = with_parts(statements, funcs, algorithm, scope)
     return ScheduleSource(
         s.undeclared_names(statements),
-        [scope.identifier(output) for output in algorithm.outputs],
+        [] if func_numbers else [scope.identifier(output) for output in algorithm.outputs],
         list(_limited(schedule, scope).values()),
         statements,
+        is_by_number=bool(func_numbers),
     )
 
 

@@ -57,14 +57,14 @@ def _words(text: str) -> frozenset[str]:
 
 
 # A false promise would let the code write anywhere in memory.
-_FUNCTIONS = {op.name.lower() for op in Op if op is not Op.UNSAFE_PROMISE_CLAMPED} | _words("""
+FUNCTIONS = {op.name.lower() for op in Op if op is not Op.UNSAFE_PROMISE_CLAMPED} | _words("""
     Bool BFloat Float Handle Int UInt Expr Func ImageParam Param Pipeline RDom RVar Var
-    EvictionKey LoopLevel LoopLevel.inlined Var.implicit Var.outermost
+    EvictionKey LoopLevel LoopLevel.inlined LoopLevel.root Var.implicit Var.outermost
     clamp logical_not print_when scatter user_context_value f32 f64
     i8 i16 i32 i64 u8 u16 u32 u64 i8_sat i16_sat i32_sat i64_sat u8_sat u16_sat u32_sat u64_sat
     target_arch_is target_bits target_has_feature target_natural_vector_size target_os_is
 """)
-_METHODS = _words("""
+METHODS = _words("""
     split tile fuse rename reorder serial parallel vectorize unroll update
     gpu gpu_blocks gpu_threads gpu_lanes gpu_tile gpu_single_thread
     partition never_partition always_partition never_partition_all always_partition_all
@@ -157,9 +157,9 @@ class _Reader:
         raise _not_plain(node)
 
     def _callee(self, node: ast.Attribute) -> Any:
-        if (path := _library_path(node)) in _FUNCTIONS:
+        if (path := _library_path(node)) in FUNCTIONS:
             return operator.attrgetter(path)(self._library)
-        if path or node.attr not in _METHODS:
+        if path or node.attr not in METHODS:
             raise _not_plain(node)
         return getattr(self._subject(node.value), node.attr)
 

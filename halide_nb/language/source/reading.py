@@ -45,7 +45,7 @@ def _execute(tree: ast.Module, parts: Mapping[str, object], target: Target) -> d
     objects = {_object_of(node) for node in ast.walk(tree)}
     for name in unknown:
         if name in objects:
-            hint = _suggestion(name.id, scope) or f" It has {', '.join(parts)}."
+            hint = suggestion(name.id, scope) or f" It has {', '.join(parts)}."
             raise _refusal(f"The pipeline has nothing called {name.id}.{hint}", name.lineno)
     variables = scope | {name.id: Var(name.id) for name in unknown}
     try:
@@ -58,18 +58,22 @@ def _execute(tree: ast.Module, parts: Mapping[str, object], target: Target) -> d
         kind = "" if isinstance(error, HalideError) else f"{type(error).__name__}: "
         reason = f"{kind}{error}"
         for loop in dict.fromkeys(name.id for name in unknown if name.lineno == line):
-            if hint := _suggestion(loop, scope):
+            if hint := suggestion(loop, scope):
                 reason += f"\n  {loop} was taken for a new loop.{hint}"
         raise _refusal(reason, line) from None
     return variables
 
 
-def _parse(text: str, first_line: int) -> ast.Module:
-    """The syntax tree. From now on, errors can quote this text's lines."""
+def quotable(text: str, first_line: int) -> str:
+    """The text, moved down to its first line. From now on, errors can quote its lines."""
     padded = "\n" * (first_line - 1) + text
     linecache.cache[FILE] = (len(padded), None, padded.splitlines(keepends=True), FILE)
+    return padded
+
+
+def _parse(text: str, first_line: int) -> ast.Module:
     try:
-        return ast.parse(padded, FILE)
+        return ast.parse(quotable(text, first_line), FILE)
     except SyntaxError as error:
         raise _refusal(f"The schedule is not Python: {error.msg}.", error.lineno) from None
 
@@ -112,7 +116,7 @@ def _object_of(node: ast.AST) -> ast.AST | None:
     return None
 
 
-def _suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 

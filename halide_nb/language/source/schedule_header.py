@@ -19,9 +19,10 @@ from halide_nb.language.source.cpp_file import RULES
 from halide_nb.language.source.expressions import ExpressionWriter
 from halide_nb.language.source.generators import declare_new_loops
 from halide_nb.language.source.layout import INDENT
+from halide_nb.language.source.parts import with_parts
 from halide_nb.language.source.portability import check_schedule
 from halide_nb.language.source.schedules import ScheduleWriter, operands, relevant
-from halide_nb.language.source.scope import Scope, is_implicit
+from halide_nb.language.source.scope import Scope
 from halide_nb.program import schedule as d
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.autoscheduling import promises
@@ -73,12 +74,8 @@ def _statements(variant: Variant, indent: str) -> str:
     writer.name_tails(schedule)
     body.append(s.Blank())
     writer.write(schedule)
-    needed = set(s.undeclared_names(body))
-    for part in reversed([*_parts(algorithm, scope)]):
-        if part.name in needed:
-            body.insert(0, part)
-            needed = needed - {part.name} | {*s.undeclared_names([part])}
-    if missing := sorted(needed.difference(_OWN_NAMES)):
+    body = with_parts(body, _funcs(algorithm, scope), algorithm, scope)
+    if missing := sorted(set(s.undeclared_names(body)).difference(_OWN_NAMES)):
         raise HalideError(f"it uses {missing[0]}, which a Pipeline does not give to C++.")
     return Cpp(s.declared_names(body), ()).statements(body, indent)
 
@@ -97,9 +94,7 @@ def _without_promises(algorithm: Algorithm, schedule: d.Schedule) -> d.Schedule:
     return d.Schedule(tuple(it for it in schedule.directives if it not in promised))
 
 
-def _parts(algorithm: Algorithm, scope: Scope) -> Iterator[s.Declare]:
-    """Each comes after those that it is found from."""
-
+def _funcs(algorithm: Algorithm, scope: Scope) -> Iterator[s.Declare]:
     def found(*labels: str | int) -> s.Syntax:
         return s.Invoke(s.Name("find_func"), tuple(map(s.Literal, labels)))
 
@@ -115,16 +110,3 @@ def _parts(algorithm: Algorithm, scope: Scope) -> Iterator[s.Declare]:
             value = s.Item(outputs, algorithm.outputs.index(function.array))
         namesakes[label] += 1
         yield s.Declare(name, value, "Func")
-    domains = {dims[0].var: name for name, dims in scope.domains.items()}
-    for function in algorithm.functions:
-        func = scope.refer(function.array)
-        for index, var in enumerate(function.vars):
-            if not is_implicit(var):
-                value = s.Item(s.method_call(func, "args"), index)
-                yield s.Declare(scope.identifier(var), value, "Var")
-        for index, update in enumerate(function.definitions[1:]):
-            if update.domain:
-                stage = s.method_call(func, "update", s.Literal(index))
-                dims = s.method_call(s.method_call(stage, "get_schedule"), "rvars")
-                domain = s.library_call("Internal.ReductionDomain", dims)
-                yield s.Declare(domains[update.domain[0].var], domain, "RDom")
