@@ -132,6 +132,17 @@ def test_a_table_look_up_is_named_but_has_no_fix():
     assert hint.fix is None
 
 
+def test_a_store_to_every_third_element_is_called_that():
+    src, packed, out = scenes.image(dimensions=3), hl.Func("packed"), hl.Func("out")
+    x, y, c = scenes.x, scenes.y, scenes.c
+    packed[x, y, c] = src[x, y, c]
+    out[x, y] = packed[x, y, 0] + packed[x, y, 2]
+    text = f"out.{VECTOR}\npacked.compute_root().reorder_storage(c, x, y).{VECTOR}"
+    scheduled = scenes.Scene(out, {src: PLANAR}, PLANAR.shape[1:]).under(text)
+    (hint,) = matching(scheduled, "gather", "packed")
+    assert "one element in every 3 of packed" in hint.detail
+
+
 def test_an_illegal_fix_is_not_offered():
     text = f"out.{VECTOR}\nacross.store_root().compute_at(out, y).{VECTOR}"
     (hint,) = matching(scenes.blur().under(text), "too few tasks", "out")

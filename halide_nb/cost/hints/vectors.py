@@ -107,6 +107,12 @@ def _explain_gather(
         if apart > _WIDEST_SHUFFLED_STRIDE:
             detail = f"The lanes of a vector are {apart:,} elements apart in {name}."
             return "gather", title, detail, list(_make_dense(evidence, stage, access, lanes))
+        if apart > 1 and access.is_written:
+            detail = (
+                f"It stores one element in every {apart} of {name}. Move the loop that fills the "
+                "others inside, and unroll it, and the stores become one."
+            )
+            return "gather", title, detail, []
     for access in stage.site.accesses:
         if any(reach.depends_on_data for reach in access.dimensions):
             name = evidence.name(evidence.arrays[access.buffer])
