@@ -24,6 +24,7 @@ from benchmarks.sides import (
 )
 
 PEER_AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019")
+TUNER = "Autotune"
 EDITS = (1, 2, 3, 4)
 MEGABYTE = 1e6
 
@@ -153,31 +154,40 @@ def start(pipeline, setting):
 
 
 def auto(pipeline, setting):
+    """The result is for the first of our autoschedulers, and the notes have any others."""
+    names, notes, scheduled = setting.autoscheduler.split(","), {}, {}
     with ExitStack() as stack:
-        ours, tuned = stack.enter_context(both_sides(pipeline, setting))
-        _prepare([tuned], setting)
 
-        def schedule(each, name, options):
-            seconds = each.ask("autoschedule", name, options)
+        def start(module, name):
+            each = stack.enter_context(side(module, pipeline, setting))
+            each.send("autoschedule", name, {"seconds": setting.seconds} if name == TUNER else {})
+            return each
+
+        def finish(label, each):
+            notes[f"{label} s"] = each.receive()
             each.ask("load", setting.scale)
             _check(each, tuned)
-            return seconds
+            scheduled[label] = each
 
-        budget = {"seconds": setting.seconds} if setting.autoscheduler == "Autotune" else {}
-        notes = {"our search s": schedule(ours, setting.autoscheduler, budget)}
-        peers = []
-        for name in PEER_AUTOSCHEDULERS:
-            peer = stack.enter_context(side(PEER, pipeline, setting))
+        tuned = stack.enter_context(side(PEER, pipeline, setting))
+        _prepare([tuned], setting)
+        # Searches that measure nothing use one core each, so they may overlap.
+        peers = {f"Halide's {name}": start(PEER, name) for name in PEER_AUTOSCHEDULERS}
+        for name in (it for it in names if it != TUNER):
+            finish(name, start(setting.module, name))
+        for label, peer in peers.items():
             try:
-                notes[f"{name} s"] = schedule(peer, name, {})
+                finish(label, peer)
             except SideError as failure:
-                print(f"  {name} left out: {str(failure).splitlines()[0]}")
-            else:
-                peers.append(peer)
-        if not peers:
+                print(f"  {label} left out: {str(failure).splitlines()[0]}")
+        if scheduled.keys().isdisjoint(peers):
             raise SideError("no Halide autoscheduler handles this pipeline")
-        our_time, *peer_times = race([ours, *peers])
-        return Result(our_time, min(peer_times), notes=notes)
+        if TUNER in names:
+            finish(TUNER, start(setting.module, TUNER))
+        times = dict(zip(scheduled, race(list(scheduled.values())), strict=True))
+    peer = min(seconds for label, seconds in times.items() if label in peers)
+    notes |= {f"{name} ratio": peer / times[name] for name in names[1:]}
+    return Result(times[names[0]], peer, notes=notes)
 
 
 MEASURES = {
