@@ -121,6 +121,8 @@ def test_a_dask_cluster_takes_the_candidates_and_is_sent_the_inputs_once():
     [([2] * 12, 1, 2), ([0.5] * 12, 4, 0.5), ([0.98] * 12, 12, 0.98), ([0.1, *[1.1] * 11], 3, 1.1)],
 )
 def test_a_duel_lasts_while_it_is_close_and_one_lucky_run_does_not_win_it(times, rounds, ratio):
+    unit = 2**-10
+    times = [it * unit for it in times]
     rest = iter(times[1:])
-    assert duel(lambda: 1, rest.__next__, times[0], 0) == (min(times), ratio)
+    assert duel(lambda: unit, rest.__next__, times[0], 0) == (min(times), ratio)
     assert len(times) - len(list(rest)) == rounds

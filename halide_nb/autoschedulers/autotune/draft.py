@@ -12,7 +12,7 @@ from typing import TypeVar
 from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Array, LoopKind, Node, Var
 from halide_nb.autoschedulers import directives as d
-from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, Sheet
+from halide_nb.autoschedulers.autotune.sheet import GUARD, SHORT, Sheet, is_parallel
 
 T = TypeVar("T")
 
@@ -157,7 +157,7 @@ class Draft:
         func, sheet = node.array, self.sheet
         own = [it for it in sheet[func] if not isinstance(it, LEVELS)]
         if level is not d.Place.ROOT:
-            own = [it for it in own if not _is_parallel(it)]
+            own = [it for it in own if not is_parallel(it)]
         if not self.is_stored(node):
             own += self.rows(node)
         if level is d.Place.ROOT and not self.is_root(node):
@@ -213,7 +213,3 @@ def _marking(
 ) -> d.SetLoopKind:
     tail = GUARD if factor else auto.TailStrategy.Auto
     return d.SetLoopKind(var, kind, factor, tail, func=stage.node.array, stage=stage.index)
-
-
-def _is_parallel(it: d.Directive) -> bool:
-    return isinstance(it, d.SetLoopKind) and it.kind is LoopKind.Parallel

@@ -11,7 +11,7 @@ from halide_nb.autoschedulers import Array
 from halide_nb.autoschedulers import directives as d
 from halide_nb.autoschedulers.autotune.draft import Draft
 from halide_nb.autoschedulers.autotune.loop_edits import is_optional
-from halide_nb.autoschedulers.autotune.sheet import Sheet, is_unrolling
+from halide_nb.autoschedulers.autotune.sheet import Sheet, is_parallel, is_unrolling
 
 PRICE_OF_SHIFTING = 1.03  # it refuses small sizes
 _COLD = 0.005
@@ -34,6 +34,7 @@ def simplifications(draft: Draft, shares: Mapping[Array, float]) -> Iterator[Sim
         for node in draft.graph.funcs
     }
     optional = [it for own in sheet.funcs.values() for it in own if is_optional(it)]
+    optional = [it for it in optional if stakes.get(it.func, 0) < _COLD or not is_parallel(it)]
     optional.sort(key=lambda it: stakes.get(it.func, 0))
     cold = [it for it in optional if stakes.get(it.func, 0) < _COLD and is_unrolling(it)]
     yield Simplification(partial(_without, cold), 1.01)

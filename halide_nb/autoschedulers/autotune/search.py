@@ -18,11 +18,12 @@ from halide_nb.autoschedulers.autotune.moves import Move, Moves
 from halide_nb.autoschedulers.autotune.pins import Pins
 from halide_nb.autoschedulers.autotune.proposals import Candidate
 from halide_nb.autoschedulers.autotune.pruning import PRICE_OF_SHIFTING
-from halide_nb.autoschedulers.autotune.sheet import GUARD, PROMISES, Sheet, with_tail
+from halide_nb.autoschedulers.autotune.sheet import GUARD, PROMISES, Sheet, is_parallel, with_tail
 
 log = logging.getLogger("halide_nb.autotune")
 
 CLEAR_WIN = 0.99
+_PRICE_OF_A_PARALLEL_LOOP = 1.03  # on a busy machine, one may seem to gain nothing
 _SPREAD = 0.15  # at first, a family this much behind gets 1/e of the leader's attention
 _WIDE_SHARE = 0.6  # of the time, after which only the leader is changed
 _EXAMINATIONS, _HINTS_EVERY, _MOST_FIXES = 6, 3, 3
@@ -206,8 +207,14 @@ def _beats(new: Entry, old: Entry) -> bool:
     """A longer schedule must be clearly faster, and a shorter one need only be as fast."""
     if new.draft.sheet.shifted and not old.draft.sheet.shifted:
         return new.score * PRICE_OF_SHIFTING < old.score
+    if new.parent is old and _parallel_loops(new) < _parallel_loops(old):
+        return new.score * _PRICE_OF_A_PARALLEL_LOOP < old.score
     added = len(new.draft.schedule.directives) - len(old.draft.schedule.directives)
     return new.score <= old.score * (1 if added < 0 else CLEAR_WIN**2 if added else CLEAR_WIN)
+
+
+def _parallel_loops(entry: Entry) -> int:
+    return sum(map(is_parallel, entry.draft.schedule.directives))
 
 
 def _fixed(sheet: Sheet, fix: tuple[d.Directive, ...]) -> Sheet | None:

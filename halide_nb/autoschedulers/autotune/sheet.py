@@ -140,6 +140,10 @@ def stage_of(it: d.Directive) -> int:
     return it.stage if isinstance(it, d.StageDirective) else -1
 
 
+def is_parallel(it: d.Directive) -> bool:
+    return isinstance(it, d.SetLoopKind) and it.kind is auto.LoopKind.Parallel
+
+
 def is_unrolling(it: d.Directive) -> bool:
     return isinstance(it, d.SetLoopKind) and it.kind is auto.LoopKind.Unrolled
 
