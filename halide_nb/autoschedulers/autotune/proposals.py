@@ -14,11 +14,12 @@ from halide_nb import autoschedulers as auto
 from halide_nb.autoschedulers import Arrangement, Choice, Node, Planner
 from halide_nb.autoschedulers.autotune import place_edits
 from halide_nb.autoschedulers.autotune.draft import Draft, NoMoveError, Subject, pick
+from halide_nb.autoschedulers.autotune.registers import register_tiles
 from halide_nb.autoschedulers.autotune.sheet import SHORT, Sheet
 from halide_nb.autoschedulers.autotune.turning import turned
 
 _OTHERS = ("Mullapudi2016", "Li2018")
-_BEAM, _TILES = 8, 2
+_BEAM = 8
 _PLAIN_LANES = 16
 _CONTESTANTS = 5
 _HOPELESS = 2.0  # times the parent's predicted time
@@ -87,7 +88,7 @@ class Proposer:
         best = auto.refined(planner, beam, effort, self._report)
         yield self._candidate(planner, best)
         yield from self._turned(planner, best)
-        yield from self._register_tiles(planner, best)
+        yield from (self._candidate(planner, it) for it in register_tiles(planner, best))
         untrained = self._planner(planner.start.graph, auto.Weights.neutral())
         found = auto.beam_search(untrained, _BEAM // 2, effort // 4, self._report)
         yield self._candidate(planner, planner.arranged(found.choices) or best)
@@ -103,33 +104,6 @@ class Proposer:
             result = turned(planner, result, node) or result
         if result is not whole:
             yield self._candidate(planner, result)
-
-    def _register_tiles(self, planner: Planner, whole: Arrangement) -> Iterator[Candidate]:
-        """For the reader of a reduction that takes most of the time, a tile along each loop."""
-        hottest = max(whole.nests.values(), key=planner.model.nest_seconds, default=None)
-        if hottest is None or not hottest.work.stage.ordered:
-            return
-        for nest in whole.readers(hottest.work.stage.node)[:1]:
-            node = nest.work.stage.node
-            choice, before = whole.choices[node], planner.before(whole, node)
-            tiles = planner.options(nest).register_tiles(nest.loops) if not node.stages[1:] else []
-            largest = {
-                (it.vectors[0][0], it.unrolled[0][0]): it
-                for it in sorted(tiles, key=_tile_size)
-                if it.vectors and it.unrolled and _tile_size(it) <= self._sums_in_registers(hottest)
-            }
-            for loops in list(largest.values())[:_TILES]:
-                self._pause()
-                if state := before.deciding(choice._replace(loops=(loops,))):
-                    found = planner.completed(state, whole, auto.producers(node, 3))
-                    yield self._candidate(planner, found)
-
-    def _sums_in_registers(self, nest: auto.Nest) -> float:
-        """A quarter of the registers is left for the operands."""
-        processor = self._subject.processor
-        return (
-            0.75 * processor.registers * processor.vector_bytes / nest.work.stage.node.element_bytes
-        )
 
     def _from_plugin(self, name: str) -> Candidate:
         request = self._request
@@ -225,10 +199,6 @@ class Proposer:
 
     def _report(self, seconds: float | None) -> None:
         self._pause()
-
-
-def _tile_size(loops: auto.Loops) -> int:
-    return math.prod(factor for _, factor in (*loops.vectors, *loops.unrolled))
 
 
 def _narrow(loops: auto.Loops) -> auto.Loops:
