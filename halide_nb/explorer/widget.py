@@ -36,6 +36,8 @@ _PANES = {
     "diff": "changes",
     "picture": "output",
 }
+# The front end draws kernels in the assembly's place in a layout, and the reverse.
+_PLACES_WITH_KERNELS = {"device_code": "assembly", "assembly": "device_code"}
 # These need no worker, so they go with a new version: a busy kernel delays none of them.
 _SENT_AHEAD = frozenset({"schedule", "loops", "conceptual_stmt", "stmt", "assembly", "device_code"})
 _SUPERSEDING = frozenset({"edit", "validate", "sweep", "cancel"})
@@ -60,6 +62,8 @@ class ExplorerWidget(anywidget.AnyWidget):
     ) -> None:
         """`shown` comes from `panes_called`, and takes the place of the remembered layout."""
         self._explorer, self._layout, self._base = explorer, None if shown else kind, base
+        if explorer.history[-1].kernels:
+            shown = [_PLACES_WITH_KERNELS.get(name, name) for name in shown]
         self._open = self._to_send_ahead = list(shown) or _OPEN_AT_FIRST[kind]
         self._is_live = kind != "cell"
         self._search = explorer.last_autoscheduling if self._is_live else None

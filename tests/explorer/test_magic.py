@@ -93,3 +93,12 @@ def test_running_a_cell_again_frees_its_last_widget(shell):
         shell.run_cell("%%schedule ex\npass", cell_id="same").raise_error()
 
     assert len(shell.user_ns["ex"].observers) == 1
+
+
+def test_asking_for_device_code_opens_the_place_where_kernels_are_drawn(shell):
+    shell.run_cell("ex = hl.explore(g, size=[64], target='host-cuda')").raise_error()
+    shell.run_cell("%%schedule ex --show device_code\ng.gpu_tile(column, lane, 32)").raise_error()
+    (widget,) = (observer.__self__ for observer in shell.user_ns["ex"].observers)
+
+    assert widget.state["open"] == ["assembly"]
+    assert "1/device_code" in widget.first_panes
