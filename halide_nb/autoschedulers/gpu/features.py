@@ -18,7 +18,7 @@ from halide_nb.cost.gpu.devices import WARP, Gpu
 from halide_nb.cost.gpu.kernels import ATOMIC_CYCLES, LAUNCH_SECONDS, SHARPNESS, Pace, port_cycles
 from halide_nb.cost.gpu.warps import SECTOR_BYTES, WIDEST_ACCESS
 
-_ISSUED = ("arithmetic", "addresses", "iterations", "thread_starts", "private_accesses")
+_ISSUED = ("arithmetic", "addresses", "iterations", "thread_starts", "private_accesses", "edges")
 _THROUGH_PORT = (
     "global_loads",
     "global_stores",
@@ -46,11 +46,19 @@ class KernelFeatures:
         self.requested: dict[Node, float] = defaultdict(float)
         """The bytes that are asked of each buffer in global memory."""
         self._stages = [_StageCounter(self, nest, tiles) for nest in kernel.nests]
-        sums = max(copies_of(nest) for nest in kernel.nests)
+        sums, root = max(copies_of(nest) for nest in kernel.nests), kernel.nests[0]
+        extents = [len(span) for span in root.work.stage.spans]
+        self._edges = 1 - math.prod(
+            extents[it] // n / -(-extents[it] // n) for it, n in root.loops.tasks
+        )
+        """The share of blocks that are cut short, and test each point of each tile."""
+        self.counts["edges"] = self._edges * 4 * sum(it.points for it in self._stages)
         private = sum(kernel.private.values()) // 4
         self._registers = min(_BASE_REGISTERS + private + sums, _MOST_REGISTERS)
         self._occupancy = gpu.occupancy(kernel.threads, kernel.shared_bytes, self._registers)
-        self._pace = Pace.of(gpu, kernel.blocks, kernel.threads, self._occupancy)
+        # Warps that wait at a barrier hide no latency.
+        warps = sum(it.busy for it in self._stages) / sum(it.busy / it.warps for it in self._stages)
+        self._pace = Pace.of(gpu, kernel.blocks, round(warps) * WARP, self._occupancy)
 
     def terms(self) -> list[float]:
         """Issue, the port and memory work at once, so each pays a share of their overlap."""
@@ -66,15 +74,11 @@ class KernelFeatures:
 
     def facts(self) -> list[float]:
         kernel, root, stages = self.kernel, self.kernel.nests[0], self._stages
-        lanes = sum(it.runs * it.lanes for it in stages) / sum(it.runs for it in stages)
-        extents = [len(span) for span in root.work.stage.spans]
-        inner = math.prod(
-            extents[it] // n / math.ceil(extents[it] / n) for it, n in root.loops.tasks
-        )
+        lanes = sum(it.busy * it.lanes for it in stages) / sum(it.busy for it in stages)
         counts = (copies_of(root), self._registers / _BASE_REGISTERS, len(stages))
         return [
             *(self._occupancy.share, self._pace.hiding),
-            *(self._pace.busy / self._gpu.multiprocessors, lanes / WARP, 1 - inner),
+            *(self._pace.busy / self._gpu.multiprocessors, lanes / WARP, self._edges),
             float(any(it.owner is not it.nest and it.owner is not root for it in stages)),
             float(any(it.work.stage.index for it in kernel.nests)),
             float(any(it.loops.vectors for it in kernel.nests)),
@@ -96,8 +100,11 @@ class _StageCounter:
         self._threads = thread_counts(self.owner)
         self._moves = list(self._find_moves(tiles))
         self._moving = sum({1 << loop for move in self._moves for loop, _ in move})
-        self.lanes = math.prod(self._threads) / active_warps(self._kernel.shape, self._threads)
-        self.runs = self._times(-1)
+        self.warps = active_warps(self._kernel.shape, self._threads)
+        self.lanes = math.prod(self._threads) / self.warps
+        self.busy = self._times(-1) * (nest.work.size + 1)
+        """A rough measure of its share of the kernel."""
+        self.points = self._times(-1) * self._vector(-1) * (copies_of(nest) > 1)
         self._count_instructions()
         stage, node = nest.work.stage, nest.work.stage.node
         for producer, point, count, size in nest.work.groups:
@@ -165,7 +172,16 @@ class _StageCounter:
         is_store: bool = False,
     ) -> None:
         counts, loops, element = self._features.counts, loops_of(point), node.types[0].bytes
-        times = self._times(loops) * count * max(size // element, 1)
+        is_shared = node in self._kernel.shared
+        # A sum moves to a register only if the compiler can tell it from its neighbours.
+        stage = self.nest.work.stage
+        has_neighbours = any(loop in stage.free for loop, _ in self.nest.loops.unrolled)
+        is_repeated = (
+            node is stage.node
+            and (is_shared or has_neighbours)
+            and node not in self._kernel.private
+        )
+        times = self._times(-1 if is_repeated else loops) * count * max(size // element, 1)
         lanes, width = self._vector(loops), element
         if node in self._kernel.private:
             counts["private_accesses"] += times * lanes * 0.25
@@ -173,7 +189,6 @@ class _StageCounter:
         if lanes > 1 and self._is_dense(point):
             width = min(element * lanes, WIDEST_ACCESS)
         times *= lanes * element / width
-        is_shared = node in self._kernel.shared
         motions = tuple(self._motions(node, point, is_shared))
         turns, fewest, lines, collisions = warp_turns(
             self._kernel.shape, self._threads, motions, width, is_shared

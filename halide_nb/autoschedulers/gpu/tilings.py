@@ -161,8 +161,9 @@ class GpuOptions:
         stage, factors = self._stage, dict[int, int]()
         room = min(_MOST_COPIES, _MOST_CODE / (self._work.size + 1))
         for loop, size in tile.items():
-            is_known = self._is_root or self._is_bounded(loop)
-            if 1 < size <= room and loop in stage.free and is_known:
+            # In a block, one ragged tile would put guards into every thread's.
+            is_even = self._is_root or (self._is_bounded(loop) and self._extents[loop] % size == 0)
+            if 1 < size <= room and loop in stage.free and is_even:
                 factors[loop], room = size, room / size
         for loop in stage.ordered if unrolls_terms else ():
             if loop in tile or not stage.is_constant(loop) or self._extents[loop] > room:
