@@ -122,19 +122,32 @@ def _is_valid(text: str) -> bool:
 def _add_retrain(commands: _Commands) -> None:
     retrain = commands.add_parser(
         "retrain",
-        help="train Adams2019's cost model on this machine",
+        help="train an autoscheduler's cost model on this machine",
         description="Time schedules of random pipelines, a second or two for each, and write"
-        " weights for Adams2019's parameter weights_path. Keep the machine quiet meanwhile.",
+        " weights for the parameter weights_path. Keep the machine quiet meanwhile.",
     )
     retrain.add_argument("path", type=Path, help="the file to write, such as weights.npz")
     retrain.add_argument("--pipelines", type=int, default=300, help="default: %(default)s")
+    gpu = "a target such as host-cuda, to train Anderson2021's model and not Adams2019's"
+    retrain.add_argument("--gpu", metavar="TARGET", help=gpu)
+    simulate = "with --gpu, fit to the explorer's predictions, which need no device"
+    retrain.add_argument("--simulate", action="store_true", help=simulate)
     retrain.set_defaults(run=_retrain)
 
 
 def _retrain(options: argparse.Namespace) -> None:
-    from halide_nb.autoschedulers.model.training import train  # loading the compiler takes a while
+    # Loading the compiler takes a while.
+    from halide_nb.autoschedulers import Device
+    from halide_nb.autoschedulers.anderson2021 import training as for_gpu
+    from halide_nb.autoschedulers.model.training import train
 
-    train(options.path, options.pipelines)
+    if options.gpu:
+        device = Device.of(Target(options.gpu))
+        for_gpu.train(options.path, options.pipelines, device, options.simulate)
+    elif options.simulate:
+        raise HalideError("--simulate needs --gpu TARGET.")
+    else:
+        train(options.path, options.pipelines)
 
 
 def _add_explore(commands: _Commands) -> None:

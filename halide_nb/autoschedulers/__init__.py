@@ -10,11 +10,15 @@ from halide_nb.autoschedulers.gpu.kernels import Device, is_in_block, kernel_wit
 from halide_nb.autoschedulers.gpu.lowered import misfits
 from halide_nb.autoschedulers.gpu.model import GpuModel
 from halide_nb.autoschedulers.gpu.reductions import with_thread_sums
+from halide_nb.autoschedulers.gpu.samples import kernel_samples
 from halide_nb.autoschedulers.gpu.tilings import GpuOptions, Tiling
 from halide_nb.autoschedulers.gpu.writing import gpu_schedule_of
 from halide_nb.autoschedulers.model.features import FACTS, TERMS
+from halide_nb.autoschedulers.model.fitting import Sample
 from halide_nb.autoschedulers.model.network import Model, Weights
 from halide_nb.autoschedulers.model.processor import Processor
+from halide_nb.autoschedulers.model.random_pipelines import random_pipeline
+from halide_nb.autoschedulers.model.training import drawn, fit_and_save, out_of_true
 from halide_nb.autoschedulers.space.arrangement import Arrangement, Nest, Placement
 from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops, Site
 from halide_nb.autoschedulers.space.options import LoopOptions
@@ -101,6 +105,7 @@ __all__ = [
     "ReductionVar",
     "Request",
     "Result",
+    "Sample",
     "Schedule",
     "Search",
     "Site",
@@ -118,19 +123,24 @@ __all__ = [
     "beam_search",
     "const",
     "directives",
+    "drawn",
+    "fit_and_save",
     "gpu_schedule_of",
     "handles",
     "is_in_block",
     "keep_on_host",
+    "kernel_samples",
     "kernel_with",
     "legal_sites",
     "loop_extents",
     "loops_of",
     "misfits",
     "named_var",
+    "out_of_true",
     "postorder",
     "producers",
     "promises",
+    "random_pipeline",
     "refined",
     "resolve",
     "schedule_of",

@@ -8,5 +8,6 @@ kernels     a kernel's shape and memory, and whether it can launch
 features    its time as a sum of terms, each worked out by a rule
 accesses    the sectors and banks that a warp touches
 model       the terms, corrected by a network
-lowered     what the compiler makes of a schedule: its misfits, and its kernels' times
+lowered     the compiler's word on what a kernel cannot hold
+samples     kernels' times, to fit the network to
 """

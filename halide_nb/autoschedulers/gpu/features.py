@@ -173,9 +173,10 @@ class _StageCounter:
     ) -> None:
         counts, loops, element = self._features.counts, loops_of(point), node.types[0].bytes
         is_shared = node in self._kernel.shared
-        # A sum moves to a register only if the compiler can tell it from its neighbours.
+        # Of sums that are not a thread's own, only a lone one moves to a register.
         stage = self.nest.work.stage
-        has_neighbours = any(loop in stage.free for loop, _ in self.nest.loops.unrolled)
+        copies = (*self.nest.loops.vectors, *self.nest.loops.unrolled)
+        has_neighbours = any(loop in stage.free for loop, _ in copies)
         is_repeated = (
             node is stage.node
             and (is_shared or has_neighbours)

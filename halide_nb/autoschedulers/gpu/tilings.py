@@ -115,7 +115,6 @@ class GpuOptions:
         for loop in self._axes:
             count, size = threads.get(loop, 0), tile.get(loop, 1)
             sizes = {size * 2, max(size // 2, 1)}
-            sizes |= {size + 1, max(size - 1, 1)} if not self._is_root else set()
             sizes |= {self._extents[loop]} if self._extents[loop] <= 4 * _SHORT else set()
             yield from (changed(loop, count, it) for it in sorted(sizes))
             if self._is_root:

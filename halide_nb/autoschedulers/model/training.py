@@ -8,7 +8,7 @@ from __future__ import annotations
 import io
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import combinations, groupby
 from pathlib import Path
@@ -22,7 +22,7 @@ from halide_nb.autoschedulers.model.network import Model, Weights, inputs_of
 from halide_nb.autoschedulers.model.processor import HERTZ, Processor
 from halide_nb.autoschedulers.model.random_pipelines import random_pipeline
 from halide_nb.autoschedulers.space.arrangement import Arrangement
-from halide_nb.autoschedulers.space.planner import Planner
+from halide_nb.autoschedulers.space.planner import BasePlanner, Planner
 from halide_nb.autoschedulers.space.rewrites import with_wrappers
 from halide_nb.autoschedulers.space.search import beam_search
 from halide_nb.autoschedulers.space.writing import schedule_of
@@ -42,34 +42,49 @@ _HELD_OUT = 8  # one pipeline in this many
 
 def train(path: Path, pipelines: int, say: Callable[[str], None] = print) -> None:
     """Write the weights to `path`. The shipped ones choose which schedules are timed."""
-    if pipelines < 1 or not path.parent.is_dir():
-        raise HalideError(f"Training needs at least one pipeline, and a folder for {path}.")
-    samples: list[Sample] = []
+
+    def samples_of(seed: int) -> Iterator[Sample]:
+        planner = planner_for(seed, Weights.load())
+        timer = Timer(planner.start.graph)
+        return (sample_of(seed, planner.model, it, timer(it)) for it in drawn(planner, seed))
+
     threads = get_num_threads()
     set_num_threads(1)
     try:
-        for seed in range(pipelines):
-            planner = planner_for(seed, Weights.load())
-            timer = Timer(planner.start.graph)
-            samples += (
-                sample_of(seed, planner.model, it, timer(it)) for it in drawn(planner, seed)
-            )
-            say(f"Timed {seed + 1} of {pipelines} pipelines.")
+        fit_and_save(path, pipelines, samples_of, say)
     finally:
         set_num_threads(threads)
+
+
+def fit_and_save(
+    path: Path,
+    pipelines: int,
+    samples_of: Callable[[int], Iterable[Sample]],
+    say: Callable[[str], None],
+) -> None:
+    """`samples_of` takes the seed of a random pipeline."""
+    if pipelines < 1 or not path.parent.is_dir():
+        raise HalideError(f"Training needs at least one pipeline, and a folder for {path}.")
+    samples: list[Sample] = []
+    for seed in range(pipelines):
+        samples += samples_of(seed)
+        say(f"Timed {seed + 1} of {pipelines} pipelines.")
     say(report(samples))
     save(fit(samples), path)
 
 
 def planner_for(seed: int, weights: Weights) -> Planner:
-    """Its model is put out of true, so that it also tries what the real one underrates."""
-    noise = np.random.default_rng(seed).normal(0, 0.5, weights.output_bias.shape)
     graph = with_wrappers(Graph(*random_pipeline(seed)))
-    weights = replace(weights, output_bias=weights.output_bias + noise)
-    return Planner(graph, Processor.of(get_host_target(), _CORES), weights)
+    return Planner(graph, Processor.of(get_host_target(), _CORES), out_of_true(weights, seed))
 
 
-def drawn(planner: Planner, seed: int) -> Iterator[Arrangement]:
+def out_of_true(weights: Weights, seed: int) -> Weights:
+    """With these, a search also tries what the real ones underrate."""
+    noise = np.random.default_rng(seed).normal(0, 0.5, weights.output_bias.shape)
+    return replace(weights, output_bias=weights.output_bias + noise)
+
+
+def drawn(planner: BasePlanner, seed: int) -> Iterator[Arrangement]:
     """A good schedule, and a random walk from it among fair ones."""
     rng, state = random.Random(seed), beam_search(planner, 2, 2000, lambda _: None)
     limit, seen = planner.seconds(state) * _TOLERATED, [state.choices]
@@ -77,7 +92,7 @@ def drawn(planner: Planner, seed: int) -> Iterator[Arrangement]:
     for _ in range(_SCHEDULES * 4):
         weights = [
             sum(
-                planner.model.nest_seconds(it)
+                planner.nest_seconds(state, it)
                 for it in state.nests.values()
                 if node is it.work.stage.node or node in it.work.inlined
             )
@@ -95,15 +110,20 @@ def drawn(planner: Planner, seed: int) -> Iterator[Arrangement]:
             return
 
 
+def random_arguments(graph: Graph) -> list[Data]:
+    """The inputs and outputs of a random pipeline, at their estimated sizes."""
+    rng = np.random.default_rng(0)
+    nodes = (*graph.inputs, *(graph[array] for array in graph.algorithm.outputs))
+    arrays = (
+        rng.integers(1, 32, it.extents[::-1], np.uint8).astype(dtype_of(it.types[0]))
+        for it in nodes
+    )
+    return [Data(array.T, (0,) * array.ndim) for array in arrays]
+
+
 class Timer:
     def __init__(self, graph: Graph) -> None:
-        self._graph, rng = graph, np.random.default_rng(0)
-        nodes = (*graph.inputs, *(graph[array] for array in graph.algorithm.outputs))
-        arrays = (
-            rng.integers(1, 32, it.extents[::-1], np.uint8).astype(dtype_of(it.types[0]))
-            for it in nodes
-        )
-        self._arguments = [Data(array.T, (0,) * array.ndim) for array in arrays]
+        self._graph, self._arguments = graph, random_arguments(graph)
 
     def __call__(self, arrangement: Arrangement) -> float:
         graph, schedule = self._graph, schedule_of(arrangement)
@@ -130,7 +150,9 @@ def report(samples: Sequence[Sample]) -> str:
         return "There are too few pipelines to hold any out."
     fitted = fit([it for it in samples if it.pipeline % _HELD_OUT != _HELD_OUT - 1])
     lines = [f"On {len(held_out)} schedules of pipelines that were held out:"]
-    for name, weights in (("untrained", Weights.neutral()), ("trained", fitted)):
+    inputs, terms = held_out[0].inputs.shape[1], held_out[0].terms.shape[1]
+    neutral = Weights.neutral(terms, inputs - terms)
+    for name, weights in (("untrained", neutral), ("trained", fitted)):
         errors, agreements = [], []
         for _, group in groupby(held_out, key=lambda it: it.pipeline):
             pairs = [(predicted(weights, it), it.seconds) for it in group]
