@@ -1,5 +1,7 @@
 """Simplify under inequalities that are known to hold, such as those of an enclosing guard."""
 
+from collections.abc import Callable
+
 from halide_nb.algebra import simplify as s
 from halide_nb.algebra.linear import is_index, offset, without_constant
 from halide_nb.algebra.solve import as_at_most_zero
@@ -9,7 +11,9 @@ from halide_nb.ir.traversal import rewrite
 
 
 class Facts:
-    def __init__(self) -> None:
+    def __init__(self, highest: Callable[[Expr], Expr | None] = lambda expr: expr) -> None:
+        """`highest` bounds an expression in the terms that the facts are given in."""
+        self._highest = highest
         self.limits: dict[Expr, int] = {}  # for each e, the largest c with `e + c <= 0`
         self._vars: set[Var] = set()
         self._memo: dict[Expr, Expr] = {}
@@ -25,7 +29,9 @@ class Facts:
         return rewrite(expr, self._decide, self._memo, lambda node: not is_unaffected(node.free))
 
     def _holds(self, excess: Expr) -> bool:
-        base, constant = without_constant(excess)
+        if (highest := self._highest(excess)) is None:
+            return False
+        base, constant = without_constant(highest)
         return base in self.limits and constant <= self.limits[base]
 
     def _decide(self, node: Expr, args: tuple[Expr, ...]) -> Expr:

@@ -157,8 +157,20 @@ class _Solver:
             else:
                 self._unknown.update(stmt.defines())
         self._bounds = Bounds(self._varying)
-        self.facts = Facts()  # what must hold in the steady state
+        loops = (it for it in st.walk(loop.body) if isinstance(it, st.For))
+        self._threads = {it.var for it in loops if is_thread_loop(it)}
+        self.facts = Facts(self._over_threads)  # what must hold in the steady state
         self._solvable: dict[Expr, bool] = {}
+
+    def _over_threads(self, excess: Expr) -> Expr | None:
+        """What holds for a whole block also clips no region that one of its threads computes."""
+        return excess if self._threads.isdisjoint(excess.free) else self._highest(excess)
+
+    def _highest(self, excess: Expr | None) -> Expr | None:
+        # An inner loop's bounds may mention the loop around it.
+        while excess and not excess.free.isdisjoint(self._varying):
+            excess = self._bounds.highest(excess)
+        return excess
 
     def solution(self) -> Solution | None:
         whole = Solution()
@@ -218,10 +230,7 @@ class _Solver:
         if only_moving and var not in condition.free and condition.free.isdisjoint(self._varying):
             return False
         limits = []
-        for excess in _conjuncts(condition):
-            # An inner loop's bounds may mention the loop around it.
-            while excess and not excess.free.isdisjoint(self._varying):
-                excess = self._bounds.highest(excess)
+        for excess in map(self._highest, _conjuncts(condition)):
             if excess is None or not excess.free.isdisjoint(self._unknown):
                 return False
             base, _ = without_constant(excess)

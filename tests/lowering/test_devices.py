@@ -47,6 +47,17 @@ def test_a_producer_in_a_block_is_shared_behind_one_barrier():
     assert_blurs(out)
 
 
+def test_a_threads_own_producer_has_no_guards_in_a_whole_block():
+    rows, out = blur()
+    out.tile(x, y, xo, yo, 16, 4, GUARD).tile(xo, yo, xi, yi, 4, 2).vectorize(xi).unroll(yi)
+    out.gpu(x, y, xo, yo)
+    rows.compute_at(out, xo).vectorize(x, 4, GUARD).unroll(y, 4, GUARD)
+    steady = lowered(out).partition("launch")[2].partition("} else {")[0]
+    assert "produce rows" in steady
+    assert "where" not in steady
+    assert_blurs(out)
+
+
 def test_a_window_slides_inside_a_kernel():
     rows, out = blur()
     out.tile(x, y, xo, yo, xi, yi, 8, 13).gpu_blocks(xo, yo).gpu_threads(xi)
