@@ -14,6 +14,8 @@ from tests.fuzz.check import Outcome
 from tests.fuzz.sandbox import Sandbox
 
 _OUR_OWN_HINTS = re.compile(r"\.stream_(loads|stores)\(\)")
+_LIKE_HALIDES = re.compile(r"Var\('v")  # it calls the loops that it makes up v1, v2 and so on
+_SIDES = ("halide_nb", "halide")
 _READING = """\
 inputs = [it for it in dict(globals()).values() if isinstance(it, hl.ImageParam | hl.Param)]
 pipeline = hl.deserialize_pipeline({data!r}, {{it.name(): it.parameter() for it in inputs}})"""
@@ -26,7 +28,7 @@ class Crossing(Campaign):
 
     def check(self, case, is_thorough):
         case = replace(case, schedule=tuple(_OUR_OWN_HINTS.sub("", it) for it in case.schedule))
-        ours, theirs = render(case), render(case, "halide")
+        ours, theirs = (_LIKE_HALIDES.sub("Var('loop", render(case, it)) for it in _SIDES)
         our_file = outcome_in(self.ours, check.judged, _write_ours, ours)
         if isinstance(our_file, Outcome):
             return our_file
@@ -35,7 +37,10 @@ class Crossing(Campaign):
             return their_file
         inward = outcome_in(self.ours, check.judged, _run_ours, ours, *their_file)
         if inward.kind != "agreed":
-            return replace(inward, signature=f"from Halide: {inward.signature}")
+            # The same refusal of the program itself, as for a false bound, is not the file's fault.
+            own = self.check_program(ours, is_thorough=False)
+            kind = "discarded" if own.kind == inward.kind == "discarded" else "failed"
+            return Outcome(kind, f"from Halide: {inward.signature}", inward.detail)
         outward = self._on_halide(ours, _reading(theirs, our_file))
         if outward.kind != "failed":
             return outward

@@ -5,7 +5,6 @@ A FlatBuffer knows a field by its position and an enumerator by its number, so t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flatbuffers import number_types
@@ -158,11 +157,13 @@ class Table:
         def __setattr__(self, name: str, value: object) -> None: ...
 
 
-def tables_in(*roots: Table) -> Iterator[Table]:
-    pending: list[object] = list(roots)
+def tables_in(*roots: object) -> list[Table]:
+    """All that are within these, in the order of their fields, and each after its parts."""
+    found, pending = [], list(roots)
     while pending:
         if isinstance(item := pending.pop(), Table):
-            yield item
+            found.append(item)
             pending.extend(vars(item).values())
         elif isinstance(item, tuple | list):
             pending.extend(item)
+    return found[::-1]

@@ -24,6 +24,7 @@ from halide_nb.language.records import ArrayRecord, FuncRecord, ImageRecord
 from halide_nb.language.types import public_type
 
 _MOST_VARIABLES = 500  # in one expression; each node keeps a set of them
+_MOST_REQUIRES = 256  # likewise; each message spells out its whole condition
 _OPERANDS = {tag: [it.name for it in fields if it.type == "Expr"] for tag, fields in TABLES.items()}
 
 _NODES: dict[str, Callable[..., Node]] = {
@@ -110,6 +111,7 @@ class ExpressionReader:
         """Without recursion. A Let's name stands for its value, so sharing is kept."""
         scope: dict[str, list[_Value]] = {name: [node] for name, node in variables.items()}
         values: list[_Value] = []
+        requires = 0
         pending: list[tuple[str, Any]] = [("enter", root)]
         while pending:
             step, table = pending.pop()
@@ -127,6 +129,9 @@ class ExpressionReader:
             elif step == "enter":
                 pending += ("build", table), *(("enter", it) for it in reversed(_operands(table)))
             else:
+                requires += table.tag == "Call" and table.name == "require"
+                if requires > _MOST_REQUIRES:
+                    raise lacking(f"an expression of more than {_MOST_REQUIRES} requires")
                 first = len(values) - len(_operands(table))
                 values[first:] = [_checked(self._build(table, values[first:]), table)]
         return values[0]

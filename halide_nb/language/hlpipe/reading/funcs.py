@@ -7,6 +7,7 @@ directive. The Funcs that Halide puts around an input stand for it, unless they 
 from __future__ import annotations
 
 import re
+import string
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -39,8 +40,8 @@ from halide_nb.program.schedule import Wrap
 _MADE_AROUND_INPUTS = re.compile(rf"(.*{IMAGE_FUNC_SUFFIX}|lambda(_[0-9]+)?)(\$[0-9]+)?")
 
 
-def _called(*roots: Table) -> set[str]:
-    return {it.name for it in tables_in(*roots) if it.tag == "Call" and it.callee == "func"}
+def _stem(name: str) -> str:
+    return name.partition("$")[0].rstrip(string.digits)
 
 
 class FuncReader:
@@ -53,6 +54,7 @@ class FuncReader:
             raise damaged("it has no output, or two Funcs of one name")
         self.records: dict[str, ArrayRecord] = {}
         self.stand_ins: set[str] = set()  # the Funcs that stand for an input
+        self.images_behind: dict[str, ArrayRecord] = {}  # for those, and those that only copy one
         self._arrays = {name: ir.Array(name) for name in self.tables}
         self._domains: dict[object, DomainRecord] = {}
         self._calls = {name: self._direct_calls(func) for name, func in self.tables.items()}
@@ -75,8 +77,19 @@ class FuncReader:
         self.outputs: list[FuncRecord] = [owner_of(self._arrays[name]) for name in file.outputs]
 
     def numbers(self) -> dict[ir.Array, int]:
-        """Halide goes depth first from the outputs, and through each Func's callees by name."""
-        order = postorder(self._file.outputs, self._calls.__getitem__)
+        """Halide goes depth first from the outputs, and through each Func's callees by name.
+        Those that differ only by a counter come in the order in which it first finds them."""
+        found: dict[str, int] = {}
+
+        def find(name: str) -> list[str]:
+            found[name] = len(found)
+            return self._calls[name]
+
+        postorder(self._file.outputs, find)
+        order = postorder(
+            self._file.outputs,
+            lambda name: sorted(self._calls[name], key=lambda it: (_stem(it), found[it])),
+        )
         return {
             self.records[name].array: number
             for number, name in enumerate(order)
@@ -94,9 +107,13 @@ class FuncReader:
         return str(self._file.funcs[index].name)
 
     def _direct_calls(self, func: Table) -> list[str]:
-        passed = {self._numbered(it.func) for it in func.extern_arguments if it.passed == "func"}
-        called = _called(func.pure, *func.updates, *func.extern_arguments) | passed
-        return sorted(map(self._known, called - {func.name}))
+        called = [
+            it.name if it.tag == "Call" else self._numbered(it.func)
+            for it in tables_in(func.pure, *func.updates, *func.extern_arguments)
+            if (it.tag == "Call" and it.callee == "func")
+            or (it.tag == "ExternArgument" and it.passed == "func")
+        ]
+        return [self._known(name) for name in dict.fromkeys(called) if name != func.name]
 
     def _find_wrappers(self) -> None:
         for name, func in self.tables.items():
@@ -138,15 +155,24 @@ class FuncReader:
             raise damaged(f"{name} has the placeholder _ as a Var")
         if name in self._wraps:
             self._derive(func, variables)
-        elif (image := self._image_behind(func, variables)) is not None:
+            return
+        image = self._image_behind(func, variables)
+        if image:
+            self.images_behind[name] = image
+        # An input that the caller gave is in other pipelines too, and they share no wrappers.
+        is_shared = image is not None and self._expressions.inputs.is_given(image)
+        if image and not (is_shared and (func.placement.wrappers or None in image.wrappers)):
             self.records[name] = image
             self.stand_ins.add(name)
-        else:
-            record = self.records[name] = array.owner = FuncRecord(array)
-            if func.extern_name:
-                self._define_extern(record, func, variables)
-            for stage in () if func.extern_name else (func.pure, *func.updates):
-                self._define(record, func, stage)
+            return
+        record = self.records[name] = array.owner = FuncRecord(array)
+        if func.extern_name:
+            self._define_extern(record, func, variables)
+        for stage in () if func.extern_name else (func.pure, *func.updates):
+            self._define(record, func, stage)
+        if image and None in image.wrappers:
+            own = ir.Array(f"{image.array}_in_{array}")  # it comes before the one for all
+            image.derive(Wrap((array,), own, func=image.array), own)
 
     def _image_behind(self, func: Table, variables: tuple[ir.Var, ...]) -> ArrayRecord | None:
         is_plain = (

@@ -22,7 +22,7 @@ from halide_nb.language.hlpipe.vocabulary import USER_CONTEXT
 from halide_nb.language.image_param import OutputImageParam
 from halide_nb.language.nodes import Node
 from halide_nb.language.parameter import Parameter
-from halide_nb.language.records import ImageRecord
+from halide_nb.language.records import ImageRecord, Record
 from halide_nb.language.types import public_type, value_type
 from halide_nb.program.algorithm import Data
 
@@ -42,6 +42,8 @@ def checked_name(name: str) -> str:
 def type_of(table: Table) -> Type:
     if table.lanes != 1:
         raise lacking(f"a vector type of {table.lanes} lanes")
+    if not table.bits:
+        raise damaged("a type has no bits")
     return value_type(public_type(make_type(TypeCode[table.code], table.bits, 1)))
 
 
@@ -61,7 +63,8 @@ class Inputs:
 
     def __init__(self, file: Table, given: Mapping[str, Parameter]) -> None:
         self.descriptions = {it.name: it for it in file.parameters if it.defined}
-        self.given = given
+        self._given = given
+        self._given_records = {it._record for it in given.values()}
         declared = self.descriptions | {it.name: it for it in file.externals}
         for name in (USER_CONTEXT, *(name for func in file.funcs for name in func.buffers)):
             declared.pop(name, None)
@@ -73,10 +76,13 @@ class Inputs:
     def _parameter(self, table: Table) -> Parameter:
         type_, name = public_type(type_of(table.type)), checked_name(table.name)
         own = Parameter(type_, table.is_buffer, table.dimensions, name)
-        other = self.given.get(name, own)
+        other = self._given.get(name, own)
         if _signature(other) != _signature(own):
             raise HalideError(f"its {name} is {_signature(own)}, not {_signature(other)}.")
         return other
+
+    def is_given(self, record: Record) -> bool:
+        return record in self._given_records
 
     def image(self, name: str, is_embedded: bool) -> ImageRecord:
         source = (self.buffers if is_embedded else self.parameters).get(name)
@@ -137,7 +143,7 @@ def _buffer(table: Table) -> Buffer:
 def constrain_inputs(inputs: Inputs, read: Read) -> None:
     for name, parameter in inputs.parameters.items():
         table = inputs.descriptions.get(name)
-        if table is None or name in inputs.given:
+        if table is None or inputs.is_given(parameter._record):
             continue
         if parameter.is_buffer():
             constrain_buffer(parameter._buffer, table, read)

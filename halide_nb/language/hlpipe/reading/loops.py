@@ -254,4 +254,4 @@ class LoopReader:
 def _is_tile(first: Table, second: Table, ranks: Mapping[str, int]) -> bool:
     if (second.reshape, second.tail) != ("split", first.tail) or second.old in _products(first):
         return False
-    return ranks[first.inner] < ranks[second.inner] < ranks[first.outer] < ranks[second.outer]
+    return ranks[first.inner] < ranks[second.inner] < ranks[first.outer] <= ranks[second.outer]

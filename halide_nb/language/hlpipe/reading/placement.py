@@ -51,7 +51,7 @@ class ScheduleReader:
             if name not in self._funcs.stand_ins:
                 assert isinstance(record, FuncRecord)
                 scheduled.append((record, func, list(self._stages(record, func))))
-            if isinstance(record, FuncRecord) or not self._is_given(record):
+            if not self._expressions.inputs.is_given(record):
                 self._estimate_and_trace(record, func)
         # Only now are the loops known that one Func names in another.
         for record, func, directives in scheduled:
@@ -63,9 +63,6 @@ class ScheduleReader:
                 *self._fusions(array, func),
             ):
                 record.schedule(directive)
-
-    def _is_given(self, record: ArrayRecord) -> bool:
-        return any(it._record is record for it in self._expressions.inputs.given.values())
 
     def _estimate_and_trace(self, record: ArrayRecord, func: Table) -> None:
         for it in func.placement.estimates:
@@ -150,7 +147,8 @@ class ScheduleReader:
         inputs = self._expressions.inputs
         if prefetch.image or prefetch.array in inputs.buffers:
             return inputs.image(prefetch.image or prefetch.array, not prefetch.image)
-        return self._funcs.records.get(prefetch.array)
+        funcs = self._funcs
+        return funcs.images_behind.get(prefetch.array) or funcs.records.get(prefetch.array)
 
     def _loop(self, func: str, stage: int, path: str, is_rvar: bool = False) -> Var:
         """A name that the Func lacks is refused later, with the other faults of a schedule."""

@@ -9,6 +9,7 @@ from halide_nb.language.hlpipe.writing.symbols import Symbols
 from halide_nb.program import schedule as d
 from halide_nb.program.diagnostics import warn
 from halide_nb.program.drafts.dependence import ordered_variables
+from halide_nb.program.drafts.loops import UnnamedLoop
 from halide_nb.program.drafts.races import axes_from
 from halide_nb.program.plan import Axis, AxisSplit, StagePlan
 from halide_nb.program.resolve.ordering import compute_with
@@ -81,8 +82,16 @@ def _loops(symbols: Symbols, func: ir.Array, stage: StagePlan) -> tuple[list[Tab
         paths[child] = f"{paths[parent]}.{name(child.var)}"
         return paths[child]
 
+    def rename(axis: Axis, var: ir.Var) -> str:
+        if (old := paths[axis]).rpartition(".")[2] != name(var):
+            paths[axis] = f"{old}.{name(var)}"
+            _rename(steps, old, paths[axis], axis)
+        return paths[axis]
+
     for it in stage.steps:
         if isinstance(it, AxisSplit):
+            if isinstance(it.inner.var, UnnamedLoop):  # the outer loop keeps the name that it had
+                rename(it.old, it.outer.var)
             halves = {"outer": descend(it.old, it.outer), "inner": descend(it.old, it.inner)}
             factor, tail = symbols.plain(it.factor), it.default_tail.name
             add("split", it.old, old=paths[it.old], factor=factor, tail=tail, **halves)
@@ -96,9 +105,8 @@ def _loops(symbols: Symbols, func: ir.Array, stage: StagePlan) -> tuple[list[Tab
         if axis.is_single:
             old, outermost, path = outermost, f"{outermost}.{OUTERMOST_NAME}", f"{outermost}.{own}"
             add("split", axis, old=old, outer=outermost, inner=path, factor=one)
-        elif (path := paths[axis]).rpartition(".")[2] != own:
-            path = f"{path}.{own}"
-            _rename(steps, paths[axis], path, axis)
+        else:
+            path = rename(axis, loop.var)
         table = Table("Loop", var=path, kind=loop.kind.name, partition=loop.partition.name)
         if loop.kind.is_gpu:
             table.device = loop.device.name
