@@ -85,7 +85,9 @@ export class CodeView {
 
   /** The index of the line at the top, for the next version's listing to start at. */
   place(): number {
-    return this.indexAt(this.view.lineBlockAtHeight(this.view.scrollDOM.scrollTop).from);
+    // Rounding to the nearest line keeps it from creeping up by one with each version.
+    const height = this.view.scrollDOM.scrollTop + this.view.defaultLineHeight / 2;
+    return this.indexAt(this.view.lineBlockAtHeight(height).from);
   }
 
   returnTo(place: number): void {

@@ -2,6 +2,7 @@
 
 exploration   `explore`, and the history of versions           in the kernel
 binding       the user's pipeline, inputs and size, as a `problem`
+sources, input_data   a pipeline from a file, and inputs from files or at random
 bench         takes a schedule through the warm worker
 checking      compares outputs with the reference evaluator's
 process, channel   a worker's life, and messages by shared memory
@@ -10,6 +11,7 @@ panes         what the front end draws: `listings`, `gutters`, `pictures`, `cont
 branches, instructions   where the assembly's branches lead, and what its `mnemonics` mean
 editing, sweep, autoscheduling   the work that a widget starts
 chart         the versions' times beside their peers', drawn by Matplotlib
+command       `halide-nb explore`, with its `server`, `terminal` and `watching`
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """
 

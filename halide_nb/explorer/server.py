@@ -11,6 +11,7 @@ from jupyter_server.base.websocket import WebSocketMixin
 from jupyter_server.serverapp import ServerApp
 from tornado.web import authenticated
 from tornado.websocket import WebSocketHandler
+from traitlets.config import Config
 
 from halide_nb.explorer import panes
 from halide_nb.explorer.exploration import Explorer
@@ -41,10 +42,10 @@ class _Widget(ExplorerWidget):
         self._loop.call_soon_threadsafe(self._send_model)
 
     def _send_model(self) -> None:
-        self._socket.post({"model": {"state": self.state, "first_panes": self.first_panes}})
+        self._socket.deliver({"model": {"state": self.state, "first_panes": self.first_panes}})
 
     def send(self, content: object, buffers: object = None) -> None:
-        self._loop.call_soon_threadsafe(self._socket.post, {"reply": content})
+        self._loop.call_soon_threadsafe(self._socket.deliver, {"reply": content})
 
 
 class _Socket(WebSocketMixin, WebSocketHandler, JupyterHandler):
@@ -55,7 +56,7 @@ class _Socket(WebSocketMixin, WebSocketHandler, JupyterHandler):
     def open(self, *args: str, **kwargs: str) -> None:
         self._widget = _Widget(self)
 
-    def post(self, message: object) -> None:
+    def deliver(self, message: object) -> None:
         if self.ws_connection and not self.ws_connection.is_closing():
             self.write_message(panes.to_json(message))
 
@@ -75,22 +76,15 @@ class _App(ServerApp):
 
 def serve(explorer: Explorer, port: int, opens_browser: bool, is_watching: bool) -> None:
     """Until it is interrupted. With port 0, the system chooses one."""
-    app = _App.instance()
     token = secrets.token_hex(24)
-    app.initialize(
-        [
-            *("--ip=127.0.0.1", f"--port={port}", "--port-retries=0"),
-            *(
-                f"--IdentityProvider.token={token}",
-                "--ServerApp.allow_unauthenticated_access=False",
-            ),
-            *(f"--ServerApp.default_url={_PAGE}", f"--ServerApp.open_browser={opens_browser}"),
-            *("--allow-root", "-y", "--log-level=ERROR"),
-        ],
-        find_extensions=False,
-    )
+    settings = {"ip": "127.0.0.1", "port": port, "port_retries": 0, "allow_root": True}
+    settings |= {"default_url": _PAGE, "open_browser": opens_browser, "log_level": "ERROR"}
+    settings |= {"allow_unauthenticated_access": False, "answer_yes": True}
+    app = _App.instance(config=Config(ServerApp=settings, IdentityProvider={"token": token}))
+    app.initialize([], find_extensions=False)
     app.web_app.settings.update(explorer=explorer, is_watching=is_watching)
     handlers = [(_PAGE, _Page), (f"{_PAGE}/socket", _Socket)]
     app.web_app.add_handlers(".*$", handlers)  # type: ignore[no-untyped-call]
-    print(f"The explorer is at http://127.0.0.1:{app.port}{_PAGE}?token={token}", flush=True)
+    address = f"http://127.0.0.1:{app.port}{_PAGE}?token={token}"
+    app.io_loop.add_callback(print, f"The explorer is at {address}", flush=True)  # once it listens
     app.start()

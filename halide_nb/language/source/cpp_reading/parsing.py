@@ -41,6 +41,12 @@ def parse(text: str) -> Node:
     if node.is_missing:
         wanted = "something" if node.is_named else node.type
         raise refusal(f"The schedule is not C++: {wanted} is missing.", source_of(node))
+    before = node.prev_sibling
+    while before and before.type == "comment":
+        before = before.prev_sibling
+    if before and before.end_point[0] < node.start_point[0] and text_of(before).endswith(")"):
+        reason = "The schedule is not C++. Is a semicolon missing?"
+        raise refusal(reason, Source(FILE, before.end_point[0] + 1))
     reason = f"The schedule is not C++ at `{excerpt(node)}`. Is a semicolon or a bracket missing?"
     raise refusal(reason, source_of(node))
 
