@@ -6,6 +6,7 @@ The side that reads a file runs the case's program with that pipeline in place o
 import re
 from dataclasses import replace
 
+from halide_nb.language.hlpipe.decoding import decode
 from halide_nb.language.serialization import load
 from tests.fuzz import check
 from tests.fuzz.campaign import Campaign, outcome_in
@@ -36,6 +37,8 @@ class Crossing(Campaign):
         if isinstance(their_file, Outcome):
             return their_file
         inward = outcome_in(self.ours, check.judged, _run_ours, ours, *their_file)
+        if "but is constrained to" in inward.detail and _lacks_an_output(their_file[0]):
+            return Outcome("discarded", "Halide's file lacks the constraints of an output")
         if inward.kind != "agreed":
             # The same refusal of the program itself, as for a false bound, is not the file's fault.
             own = self.check_program(ours, is_thorough=False)
@@ -57,6 +60,12 @@ class Crossing(Campaign):
         if isinstance(result, Outcome):
             return result
         return outcome_in(self.ours, check.check_official, ours, *result)
+
+
+def _lacks_an_output(data):
+    file = decode(data)
+    buffers = {name for func in file.funcs if func.name in file.outputs for name in func.buffers}
+    return not buffers <= {parameter.name for parameter in file.parameters}
 
 
 def _reading(program, data):

@@ -65,6 +65,7 @@ def library(hl):
     out[x, y] = (hl.sum(swapped[x + r.x, y + r.y]), hl.maximum(src[x + s.x, y]))
     best[x, y] = hl.argmin(src[x + s.x, y])[0]
     swapped.compute_root()
+    out.output_buffers()[0].dim(0).set_min(0)
     return [out, best], [src, k]
 
 

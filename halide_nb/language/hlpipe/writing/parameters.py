@@ -49,10 +49,12 @@ def _buffer_parameter(
     symbols: Symbols, program: Program, array: ir.Array, component: int, type_: Type, count: int
 ) -> Table:
     write, estimates = symbols.by_name, program.algorithm.region_estimates.get(array, {})
+    # The later buffers of a Tuple have the first's bounds, and Halide refuses to be told so.
+    own = [Field.STRIDE] if component else list(Field)
     constraints = []
     for index in range(count):
         required = {
-            it.name.lower(): program.constraints.get(ir.shape(array, it, index)) for it in Field
+            it.name.lower(): program.constraints.get(ir.shape(array, it, index)) for it in own
         }
         typical = zip(("min_estimate", "extent_estimate"), estimates.get(index, ()), strict=False)
         fields = {name: write(value) for name, value in (*required.items(), *typical)}
