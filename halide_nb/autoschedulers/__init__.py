@@ -14,6 +14,7 @@ from halide_nb.autoschedulers.gpu.samples import kernel_samples
 from halide_nb.autoschedulers.gpu.tilings import GpuOptions, Tiling
 from halide_nb.autoschedulers.gpu.writing import gpu_schedule_of
 from halide_nb.autoschedulers.model.features import FACTS, TERMS
+from halide_nb.autoschedulers.model.finals import winner
 from halide_nb.autoschedulers.model.fitting import Sample
 from halide_nb.autoschedulers.model.network import Model, Weights
 from halide_nb.autoschedulers.model.processor import Processor
@@ -24,7 +25,7 @@ from halide_nb.autoschedulers.space.choices import TASK, Choice, Choices, Loops,
 from halide_nb.autoschedulers.space.options import LoopOptions
 from halide_nb.autoschedulers.space.planner import BasePlanner, Options, Planner, producers
 from halide_nb.autoschedulers.space.rewrites import with_partial_results, with_wrappers
-from halide_nb.autoschedulers.space.search import beam_search, refined
+from halide_nb.autoschedulers.space.search import beam_search, refined, rivals
 from halide_nb.autoschedulers.space.writing import schedule_of
 from halide_nb.autoschedulers.trials.job import Outcome
 from halide_nb.autoschedulers.trials.session import Trials, UnmeasurableError
@@ -143,10 +144,12 @@ __all__ = [
     "random_pipeline",
     "refined",
     "resolve",
+    "rivals",
     "schedule_of",
     "shape",
     "thread_counts",
     "touched",
+    "winner",
     "with_partial_results",
     "with_thread_sums",
     "with_wrappers",

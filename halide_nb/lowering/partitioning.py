@@ -69,7 +69,8 @@ def _visit_kernel(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Bo
             if stmt.partition is Partition.Never:
                 result += _visit((stmt,), lanes, absorbs)
             else:
-                result += _partition(replace(once, kind=LoopKind.Parallel), lanes, absorbs).body
+                (body,) = _partition(replace(once, kind=LoopKind.Parallel), lanes, absorbs).bodies()
+                result += body
         else:
             inside = lanes
             if isinstance(stmt, st.For) and stmt.kind in _IN_LANES:
@@ -80,7 +81,7 @@ def _visit_kernel(body: st.Body, lanes: dict[Var, Span], absorbs: bool) -> st.Bo
     return tuple(result)
 
 
-def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.For:
+def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.Stmt:
     """Only one loop of a nest `absorbs` short ones, so that the copies do not multiply."""
     inner = [
         stmt
@@ -101,6 +102,10 @@ def _partition(loop: st.For, lanes: dict[Var, Span], absorbs: bool) -> st.For:
     )
     if low is loop.min and high is loop.max and solution.provided is TRUE:
         return replace(loop, body=steady)
+    if low is loop.min and high is loop.max and loop.kind is LoopKind.Serial:
+        # Two plain loops, so that the steady one can keep its sums in registers.
+        then, otherwise = ((replace(loop, body=body),) for body in (steady, general))
+        return st.If(loop.origin, solution.provided, then, otherwise)
     if loop.kind is LoopKind.Parallel:
         is_steady = s.all_of((solution.provided, s.le(low, loop.var), s.le(loop.var, high)))
         return replace(loop, body=(st.If(loop.origin, is_steady, steady, general),))

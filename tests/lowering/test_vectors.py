@@ -216,3 +216,16 @@ def test_a_specialization_knows_its_condition():
     special = stmt(f, [src]).partition("if src.stride.0 == 1")[2].partition("} else")[0]
     assert "src[ramp(" in special
     assert "stride" not in special
+
+
+def test_a_guarded_tile_keeps_its_sums_in_registers():
+    a, dot = hl.ImageParam(hl.Float(32), 2), hl.Func("dot")
+    k, xi, yi, guard = hl.RDom([(0, a.width())]), hl.Var(), hl.Var(), hl.TailStrategy.GuardWithIf
+    dot[x, y] = 0.0
+    dot[x, y] += a[k.x, y] * a[x, k.x]
+    dot.output_buffer().dim(1).set_stride(20)
+    dot.update().tile(x, y, xi, yi, 8, 2, guard).reorder(xi, yi, k.x, y).vectorize(xi).unroll(yi)
+    assert "accumulator" in stmt(dot, [a])
+    data = np.random.default_rng(0).integers(0, 9, (20, 20)).astype(np.float32)
+    a.set(hl.Buffer(data))
+    assert_array_equal(dot.realize([20, 19]), (data @ data)[:19])

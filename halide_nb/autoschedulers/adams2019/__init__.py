@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from halide_nb import autoschedulers as auto
 
-_EFFORT_PER_STATE = 1500  # of the beam, and as much again for what follows it
+_EFFORT_PER_STATE = 1000  # of the beam, and as much again for what follows it
+_COMPILED_FUNCS = 150  # over all the finalists
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,27 @@ def run(request: auto.Request, parameters: Parameters) -> auto.Result:
     graph = auto.with_wrappers(auto.with_partial_results(graph, cores))
     path = parameters.weights_path
     weights = auto.Weights.load(Path(path)) if path else auto.Weights.load()
-    planner = auto.Planner(graph, auto.Processor.of(request.target, cores), weights)
+    processor = auto.Processor.of(request.target, cores)
+    # A search finds the network's blind spots, so the rules alone get to propose a schedule too.
+    trained, plain = (
+        auto.Planner(graph, processor, it) for it in (weights, auto.Weights.neutral())
+    )
     budget = parameters.beam_size * _EFFORT_PER_STATE
 
     def report(seconds: float | None) -> None:
-        request.report(auto.Progress(min(planner.effort / (2 * budget), 1), seconds))
+        request.report(
+            auto.Progress(min((trained.effort + plain.effort) / (4 * budget), 1), seconds)
+        )
 
-    best = auto.refined(
-        planner, auto.beam_search(planner, parameters.beam_size, budget, report), 2 * budget, report
-    )
-    return auto.Result(auto.schedule_of(best), _featurization(planner, best))
+    def search(planner: auto.Planner, report: Callable[[float | None], None]) -> auto.Arrangement:
+        found = auto.beam_search(planner, parameters.beam_size, budget, report)
+        return auto.refined(planner, found, 2 * budget, report)
+
+    finalists = [search(plain, lambda _: report(None)), search(trained, report)]
+    count = min(parameters.beam_size // 2, _COMPILED_FUNCS // len(graph.funcs))
+    finalists += auto.rivals(trained, finalists[-1], count)
+    best = auto.winner([trained, plain], finalists, request.target)
+    return auto.Result(auto.schedule_of(best), _featurization(trained, best))
 
 
 def _featurization(planner: auto.Planner, arrangement: auto.Arrangement) -> bytes:

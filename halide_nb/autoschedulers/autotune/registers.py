@@ -51,7 +51,4 @@ def _as_one_tile(planner: Planner, state: Arrangement, node: Node) -> Choice:
 def _widest(options: auto.LoopOptions) -> Loops:
     """With the lanes of a dot product too, if it can have them."""
     tile = max(options.starts(), key=_size)
-    # Those lanes take no more registers, though the options count them as if they did.
-    narrow = tile._replace(vectors=tuple((loop, 2) for loop, _ in tile.vectors), unrolled=())
-    dots = [it.vectors[0] for it in options.variations(narrow) if it.vectors[1:]]
-    return tile._replace(vectors=(*dots[:1], *tile.vectors))
+    return next((it for it in options.variations(tile) if it.vectors[1:]), tile)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from halide_nb.autoschedulers.analysis.coordinates import Point, loops_of
 from halide_nb.autoschedulers.analysis.graph import Node
 from halide_nb.autoschedulers.analysis.tiles import loop_extents
-from halide_nb.autoschedulers.model.processor import Processor
+from halide_nb.autoschedulers.model.processor import BYTES_PER_CYCLE, Processor
 from halide_nb.autoschedulers.model.traffic import Traffic
 from halide_nb.autoschedulers.space.arrangement import Nest, Storage
 from halide_nb.autoschedulers.space.choices import TASK
@@ -16,7 +16,6 @@ from halide_nb.ir.kinds import LARGEST_ON_STACK
 
 _SMALL_STRIDE = 4  # up to which dense loads and shuffles serve
 _SMALL_TABLE = 128  # bytes that can be looked up in registers
-_BYTES_PER_CYCLE = (48.0, 24.0, 10.0)  # into each cache
 _RUN_CYCLES = (1.0, 10.0, 40.0)
 
 
@@ -37,6 +36,7 @@ class Terms:
     tails: float = 0.0
     edges: float = 0.0
     borders: float = 0.0
+    masked_shuffles: float = 0.0
     pressure: float = 0.0
     dot_products: float = 0.0
     productions: float = 0.0
@@ -74,12 +74,12 @@ class Features:
         self._count_loops(sum(terms.values()))
         flows = traffic.of(nest)
         terms.l1_misses, terms.l2_misses, terms.memory = (
-            flow.bytes / rate for flow, rate in zip(flows, _BYTES_PER_CYCLE, strict=True)
+            flow.bytes / rate for flow, rate in zip(flows, BYTES_PER_CYCLE, strict=True)
         )
         terms.runs = sum(
             flow.runs * cycles for flow, cycles in zip(flows, _RUN_CYCLES, strict=True)
         )
-        terms.unforeseen_l1_misses = flows[0].unforeseen / _BYTES_PER_CYCLE[0] / 2
+        terms.unforeseen_l1_misses = flows[0].unforeseen / BYTES_PER_CYCLE[0] / 2
         terms.unforeseen_l2_misses = (flows[1].unforeseen + flows[2].unforeseen * 2) / 12
 
     def facts(self) -> list[float]:
@@ -158,6 +158,10 @@ class Features:
                 terms.scalar_loads += times * parts * 0.4
         elif stride <= _SMALL_STRIDE and not (is_store and stride > 1 and not self._fills(point)):
             terms.shuffles += vectors * max(stride, 1) * 0.7 * (stride != 1)
+            # Under a mask or a clamp, each lane is moved by itself.
+            terms.masked_shuffles += (
+                times * self._lanes(loops) * self._share_masked() * (stride != 1)
+            )
             if is_store:
                 terms.vector_stores += vectors
             else:
@@ -225,6 +229,14 @@ class Features:
         is_allocated = not (self._stage.index or placement.slides) and size > LARGEST_ON_STACK
         terms.productions = self._productions * (1 + 20 * placement.slides + 30 * is_allocated)
         terms.productions += 300 * (not placement.level)
+
+    def _share_masked(self) -> float:
+        """Of the vectors, which are cut short or cross a boundary."""
+        nest, (loop, lanes) = self._nest, self._nest.loops.vectors[-1]
+        here = loop_extents(self._stage, nest.placement.region)[loop]
+        whole = loop_extents(self._stage, self._stage.node.extents)[loop]
+        cut = 1 / math.ceil((here if here % lanes else whole) / lanes)
+        return min(cut + nest.work.is_clamped * lanes / whole, 1)
 
     def _share_at_edges(self) -> float:
         """Of the work, in tiles whose unrolled copies keep their guards."""

@@ -10,7 +10,7 @@ import numpy as np
 from halide_nb.autoschedulers.model.network import Matrix, Weights
 
 _WIDTH, _STEPS, _RATE = 24, 1500, 0.01
-_DECAY = 2.0  # of the weights, against the summed loss: with no evidence, the rules stand
+_DECAY = 6.0  # of the weights, against the summed loss: with no evidence, the rules stand
 _LARGE_ERROR = 0.25  # in log time, beyond which an error counts only in proportion
 # A search compares schedules of one pipeline, so most of an error that they share is forgiven.
 _FORGIVEN = 0.7

@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,10 +51,10 @@ class Weights:
         path: Path = SHIPPED_WEIGHTS, terms: int = len(TERMS), facts: int = len(FACTS)
     ) -> Weights:
         try:
-            with np.load(path) as file:
+            with path.open("rb") as stream, np.load(stream) as file:
                 weights = Weights(**{name: file[name].astype(np.float64) for name in file})
             weights.scales(np.zeros(terms + facts)).reshape(terms)
-        except (OSError, ValueError, TypeError, EOFError) as error:
+        except (OSError, ValueError, TypeError, EOFError, BadZipFile) as error:
             raise HalideError(f"{path} does not hold this cost model's weights: {error}") from None
         return weights
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
+from halide_nb.cost.machine import Level, Machine
 from halide_nb.target import Target, TargetArch
 
 HERTZ = 3.8e9
+BYTES_PER_CYCLE = (48.0, 24.0, 10.0)  # into each cache
 LAST_LEVEL_CACHE = 32 << 20
 
 
@@ -23,6 +26,17 @@ class Processor(NamedTuple):
         return Processor(
             cores, width, 32 if has_many else 16, (32 << 10, 1 << 20, last_level_cache)
         )
+
+    def machine(self) -> Machine:
+        """As the explorer's cost model takes it."""
+        sizes, rates = (*self.caches, math.inf), (2.0 * self.vector_bytes, *BYTES_PER_CYCLE)
+        levels = tuple(
+            Level(name, size, rate * HERTZ, rate * HERTZ * self.cores**scaling, scaling < 1)
+            for name, size, rate, scaling in zip(
+                ("L1", "L2", "L3", "memory"), sizes, rates, (1, 1, 0.9, 0.5), strict=True
+            )
+        )
+        return Machine(self.cores, self.vector_bytes, HERTZ, HERTZ * self.vector_bytes, levels)
 
     def speedup(self, tasks: int) -> float:
         """A core waits for half a task on average, once there are none left."""

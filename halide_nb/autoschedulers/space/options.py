@@ -162,12 +162,12 @@ class LoopOptions:
         factors = dict((*vectors, *unrolled))
         sizes = ((it, -(-n // factors.get(it, 1)) * factors.get(it, 1)) for it, n in loops.tasks)
         tasks = tuple(it for it in sizes if it[1] < extents[it[0]] and self._is_root)
-        registers = max(math.prod(n for _, n in vectors) // max(self._lanes, 1), 1)
+        registers = max(math.prod(n for _, n in vectors[-1:]) // max(self._lanes, 1), 1)
         copies = math.prod(n for _, n in unrolled) * registers
         size = self._work.operations().count + sum(map(len, self._work.reads.values()))
         if copies > _MOST_COPIES or (copies > 1 and copies * size > _MOST_CODE):
             return None
-        if registers > 4 * len(vectors) > 0:
+        if registers > 4:
             return None
         return Loops(loops.order, vectors, unrolled, tasks, loops.shifts)
 

@@ -14,6 +14,7 @@ Report = Callable[[float | None], None]
 
 _PRICE_OF_LIKENESS = 0.05
 _LEAST_GAIN = 0.002
+_CLOSE = 1.3
 _REACHES = (0, 1, 3)
 
 
@@ -58,6 +59,28 @@ def refined(planner: BasePlanner, best: Arrangement, budget: int, report: Report
                 if planner.seconds(found) < planner.seconds(best) * (1 - _LEAST_GAIN):
                     best, is_improving = found, True
     return best
+
+
+def rivals(planner: BasePlanner, best: Arrangement, count: int) -> list[Arrangement]:
+    """Those close behind a schedule that place or vectorize a costly Func differently."""
+
+    def kind(state: Arrangement, node: Node) -> object:
+        choice = state.choices.get(node)
+        shapes = (
+            [([loop for loop, _ in it.vectors], bool(it.unrolled)) for it in choice.loops]
+            if choice
+            else []
+        )
+        return repr((choice and (choice.site, choice.slides, choice.innermost), shapes))
+
+    found, limit = list[Arrangement](), planner.seconds(best) * _CLOSE
+    for node in sorted(best.graph.funcs, key=lambda it: -_at_stake(planner, best, it))[:count]:
+        close = (it for it in planner.neighbours(best, node, 1) if planner.seconds(it) < limit)
+        firsts: dict[object, Arrangement] = {kind(best, node): best}
+        for state in sorted(close, key=planner.seconds):
+            firsts.setdefault(kind(state, node), state)
+        found += list(firsts.values())[1:4]
+    return found[:count]
 
 
 def _at_stake(planner: BasePlanner, state: Arrangement, node: Node) -> float:

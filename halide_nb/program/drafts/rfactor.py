@@ -238,7 +238,7 @@ class _Domain:
                 # A schedule may widen the range of a new pure variable at either end.
                 if not value.free.isdisjoint(self.preserved.values()):
                     guards.append(apply(Op.LE, BOOL, (lowest, value)))
-                guards.append(apply(Op.LE, BOOL, (value, highest)))
+                guards.append(apply(Op.LIKELY, BOOL, (apply(Op.LE, BOOL, (value, highest)),)))
                 value = clamp(value, lowest, highest)
             values[step.old] = value
         domain = self.stage.definition.domain
