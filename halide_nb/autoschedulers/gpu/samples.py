@@ -39,7 +39,7 @@ def kernel_samples(
         compiled = compile_pipeline(graph.algorithm, schedule, target, inputs)
         if not is_simulated:
             yield sample(
-                kernels.values(), min(_measured(compiled, arguments) for _ in range(_RUNS))
+                kernels.values(), min(kernel_seconds(compiled, arguments) for _ in range(_RUNS))
             )
             continue
         by_name = {str(stage): kernel for stage, kernel in kernels.items()}
@@ -50,7 +50,7 @@ def kernel_samples(
                 yield found
 
 
-def _measured(compiled: CompiledPipeline, arguments: Sequence[object]) -> float:
+def kernel_seconds(compiled: CompiledPipeline, arguments: Sequence[object]) -> float:
     """The kernels' time, without the copies."""
     with devices.measure(compiled.target) as activity:
         compiled.function(*arguments)
