@@ -20,7 +20,9 @@ from halide_nb.language.caller import describe, whole_number
 from halide_nb.language.handles import handles
 from halide_nb.language.late_values import settle_algorithm
 from halide_nb.language.snapshot import bound_values, identity_of, snapshot
+from halide_nb.language.source import schedule_text
 from halide_nb.program.algorithm import Algorithm, Data
+from halide_nb.program.autoscheduling import promises
 from halide_nb.program.naming import Names
 from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target, get_jit_target_from_environment, require_codegen_support
@@ -65,6 +67,7 @@ def bind(
         tuple(file.resolve() for file in files),
         tuple(notes),
         {names[array]: number for array, number in opened.func_numbers.items()},
+        schedule_text(algorithm, promises(algorithm, schedule)),
     )
     return problem, schedule
 

@@ -1,8 +1,8 @@
 """The text of a `%%schedule` cell."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
+from halide_nb.explorer.problem import Problem
 from halide_nb.language.source.cpp_reading import read_cpp_schedule
 from halide_nb.language.source.reading import read_schedule
 from halide_nb.program.algorithm import Algorithm
@@ -30,14 +30,17 @@ class Cell:
         _refuse_kernels_without_a_device(schedule, target)
         return schedule, scope
 
-    def read_cpp(
-        self, algorithm: Algorithm, target: Target, numbers: Mapping[str, int]
-    ) -> Schedule:
+    def read_cpp(self, problem: Problem) -> Schedule:
         """The schedule, as written, of a text that is C++."""
         schedule = read_cpp_schedule(
-            self.text, algorithm, target, first_line=self.first_line, func_numbers=numbers
+            self.text,
+            problem.algorithm,
+            problem.target,
+            first_line=self.first_line,
+            func_numbers=problem.func_numbers,
+            promises=problem.promises,
         )
-        _refuse_kernels_without_a_device(schedule, target)
+        _refuse_kernels_without_a_device(schedule, problem.target)
         return schedule
 
 

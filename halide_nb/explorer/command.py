@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.1
 def run(options: Namespace) -> int:
     """The exit status: 1 if a version's output is wrong."""
     warnings.simplefilter("ignore", WrongOutputWarning)  # the reporter says so
-    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
+    warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
     for file in options.write:
         listing_for(file)
     arguments = {

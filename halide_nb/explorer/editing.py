@@ -44,7 +44,7 @@ def validate(explorer: "Explorer", text: str, cancel: threading.Event) -> Json:
     """The same answer as `edit`, but nothing is compiled."""
     try:
         with explorer.bench.session(cancel) as session:
-            session.call("validate", Cell(text), explorer.problem.func_numbers)
+            session.call("validate", Cell(text))
     except HalideError as error:
         return _marked(text, error)
     return listings.source(text)

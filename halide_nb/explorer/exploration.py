@@ -175,7 +175,7 @@ class Explorer:
         try:
             with self._attempting, (bench := self._bench_for(problem)).session(cancel) as session:
                 if is_cpp(cell.text):
-                    cell = Cell(session.call("translate", cell, bench.problem.func_numbers))
+                    cell = Cell(session.call("translate", cell))
                 build = session.call("compile", cell)
                 can_run = bench.problem.target.can_run_here() and not build.missing_device
                 first_run = session.call("run", cell) if can_run else None

@@ -20,6 +20,7 @@ class Problem(Case):
     source_files: tuple[Path, ...] = ()  # what an export must not replace
     notes: tuple[str, ...] = ()  # the values that the user did not choose, each as a phrase
     func_numbers: Mapping[str, int] = field(default_factory=dict)  # Halide's, if it came from there
+    promises: str = ""  # the text of the pipeline's own bounds and constraints
 
     @cached_property
     def _packed_algorithm(self) -> bytes:
@@ -28,7 +29,8 @@ class Problem(Case):
 
     def __reduce__(self) -> tuple[object, ...]:
         packed = pickle.PickleBuffer(self._packed_algorithm)
-        return _unpack, (packed, self.images, self.params, self.regions, str(self.target))
+        values = (packed, self.images, self.params, self.regions, str(self.target))
+        return _unpack, values, {"func_numbers": self.func_numbers, "promises": self.promises}
 
 
 def _unpack(algorithms: bytes, images: Any, params: Any, regions: Any, target: str) -> Problem:

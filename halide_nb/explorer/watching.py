@@ -111,13 +111,13 @@ def _is_same(new: Problem, old: Problem) -> bool:
     """Then its versions can be raced, and the reference evaluator need not run again."""
     try:
         facts = [
-            (algorithm_text(it.written), estimates_text(it.written), it.params, it.regions)
+            (algorithm_text(it.written), estimates_text(it.written), it.promises, it.func_numbers)
             for it in (new, old)
         ]
     except HalideError:  # it has an extern stage
         return False
     data = [[*it.images, *(i.data for i in it.algorithm.images if i.data)] for it in (new, old)]
-    return (facts[0], new.func_numbers) == (facts[1], old.func_numbers) and all(
+    return (facts[0], new.params, new.regions) == (facts[1], old.params, old.regions) and all(
         a.mins == b.mins and a.array.dtype == b.array.dtype and np.array_equal(a.array, b.array)
         for a, b in zip(*data, strict=True)
     )

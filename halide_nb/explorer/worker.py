@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -97,11 +96,11 @@ class Worker:
             missing_device=missing_device or "",
         )
 
-    def translate(self, cell: Cell, func_numbers: Mapping[str, int]) -> str:
+    def translate(self, cell: Cell) -> str:
         """A C++ schedule as Python. It is compiled first, so that any error has its C++ line."""
         problem = self._problem
         with warnings.catch_warnings(action="ignore"):  # compiling the Python gives them again
-            written = cell.read_cpp(problem.algorithm, problem.target, func_numbers)
+            written = cell.read_cpp(problem)
             problem.compile(settle_schedule(written, problem.target))
         return schedule_text(problem.algorithm, written)
 
@@ -150,10 +149,10 @@ class Worker:
     def llvm_ir(self, cell: Cell) -> LinkedText:
         return LinkedText.of(self._code(cell).compiled.llvm_ir)
 
-    def validate(self, cell: Cell, func_numbers: Mapping[str, int]) -> None:
+    def validate(self, cell: Cell) -> None:
         algorithm, target = self._problem.algorithm, self._problem.target
         if is_cpp(cell.text):
-            schedule = settle_schedule(cell.read_cpp(algorithm, target, func_numbers), target)
+            schedule = settle_schedule(cell.read_cpp(self._problem), target)
         else:
             schedule, _ = cell.run(algorithm, target)
         resolve(algorithm, schedule)

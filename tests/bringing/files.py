@@ -42,6 +42,7 @@ class Soften:
         self.src.set_estimates([(0, 96), (0, 64)])
         self.out.set_estimates([(0, 96), (0, 64)])
         self.bias.set_estimate(2)
+        self.out.output_buffer().dim(0).set_min(0)
         if not self.using_autoscheduler():
             self.out.vectorize(x, 8)
 

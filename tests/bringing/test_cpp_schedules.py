@@ -183,6 +183,7 @@ def test_a_whole_header_from_the_wheel_opens_with_the_generator_beside_it(tmp_pa
 
     assert [version.name for version in ex.history] == ["", "soften.schedule.h"]
     assert "sum.update()" in ex.history[1].schedule
+    assert "dim(0).set_min(0)" in ex.history[1].schedule  # the header counts on the Generator's
     assert np.array_equal(ex.output, softened())
     with pytest.raises(hl.ScheduleError, match=r"line 3:  \.compute_at\(sum, y\);"):
         ex.schedule("// not a consumer\nrows\n  .compute_at(sum, y);")

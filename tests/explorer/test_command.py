@@ -36,7 +36,7 @@ def test_the_terminal_gets_times_and_diffs_and_files_get_the_code(tmp_path, monk
 
     printed = capsys.readouterr().out
     assert re.search(r"out, version 1: [\d.]+ .s, .* \(was ", printed)
-    assert "-out.vectorize(x, 8)\n+out.parallel(y, 8)\n" in printed
+    assert "\n-out.vectorize(x, 8)\n+out.parallel(y, 8)\n" in printed
     assert "version 1, passed: " in printed
     assert "parallel" in (tmp_path / "a.stmt").read_text()
     assert "produce_out" in (tmp_path / "a.s").read_text()

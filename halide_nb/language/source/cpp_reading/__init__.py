@@ -8,11 +8,12 @@ parts        the pipeline's Funcs, by the names and numbers that Halide gives th
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from halide_nb.language.source.cpp_reading.parsing import is_cpp, parse
 from halide_nb.language.source.cpp_reading.parts import Parts
 from halide_nb.language.source.cpp_reading.statements import StatementReader
-from halide_nb.language.source.reading import quotable
+from halide_nb.language.source.reading import quotable, read_schedule
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target
@@ -27,11 +28,17 @@ def read_cpp_schedule(
     *,
     first_line: int = 1,
     func_numbers: Mapping[str, int] | None = None,
+    promises: str = "",
 ) -> Schedule:
     """The schedule as written, each directive with its line. Any failure is a ScheduleError.
 
-    `func_numbers` has Halide's number for each name, if the algorithm came from Halide.
+    `func_numbers` has Halide's number for each name, if the algorithm came from Halide. An
+    autoscheduler's text, which is applied to a `pipeline`, comes after the pipeline's `promises`:
+    the Python text of its bounds and constraints.
     """
+    promised, _ = read_schedule(promises, algorithm, target, as_written=True)
     parts = Parts(algorithm, func_numbers or {})
     StatementReader(parts, target).read(parse(quotable(text, first_line)))
-    return parts.handles.schedule(target, as_written=True)
+    own = parts.handles.schedule(target, as_written=True).directives
+    inherited = (replace(it, source=None) for it in promised.directives if it not in own)
+    return Schedule((*inherited, *own) if parts.is_applied_to else own)

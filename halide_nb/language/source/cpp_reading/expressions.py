@@ -129,6 +129,7 @@ class ExpressionReader:
 
     def _named(self, path: str) -> Any:
         if path in self.scope:
+            self.parts.is_applied_to |= self.scope[path] is self.parts
             return self.scope[path]
         if re.fullmatch(r"_\d", path):
             return Var(path)
@@ -172,6 +173,7 @@ class ExpressionReader:
             case "using_autoscheduler", [], []:
                 return False
             case "find_func", [], [str(name), *_]:
+                self.parts.is_applied_to = True
                 return self.parts.named(name)
             case "min" | "max", _, [int() | float(), int() | float()]:
                 return min(args) if path == "min" else max(args)

@@ -39,6 +39,8 @@ class Copy:
 class Parts:
     def __init__(self, algorithm: Algorithm, numbers: Mapping[str, int]) -> None:
         self.handles = handles(algorithm)
+        self.is_applied_to = False
+        """Whether the text was given the Pipeline, as against being a part of a Generator."""
         self._algorithm, self._names, self._numbers = algorithm, Names(algorithm), numbers
         exported = Scope(algorithm, Schedule(()), RULES.adapt)
         own = self.handles.namespace
