@@ -93,7 +93,7 @@ def test_an_unscheduled_yardstick_pipeline_crosses(file, writer, reader):
 
 def test_fuzzed_pipelines_cross():
     with Crossing() as campaign:
-        report = campaign.run([1, 3, 9, 14], shrinks=0)
+        report = campaign.run([1, 14, 49, 678], shrinks=0)
     assert report.agreed == 4, report
 
 

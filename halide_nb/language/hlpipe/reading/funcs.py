@@ -185,7 +185,8 @@ class FuncReader:
         match self.definition(func, func.pure).values if is_plain else ():
             case (ir.Call() as call,) if call.args == variables:
                 record: ArrayRecord = owner_of(call.array)
-                return None if isinstance(record, FuncRecord) else record
+                is_input = isinstance(record, ImageRecord) or call.array.name in self.images_behind
+                return record if is_input else None
         return None
 
     def _derive(self, func: Table, variables: tuple[ir.Var, ...]) -> None:
