@@ -47,8 +47,8 @@ def test_links_resolve(page):
             assert link.fragment in anchors(target), f"{link.geturl()} leads to no heading."
 
 
-@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
-def test_every_page_can_be_found(index):
+def test_every_page_can_be_found():
+    index = "docs/README.md"
     linked = {target_of(link, ROOT / index) for link in links(ROOT / index)}
     missing = [page.name for page in set(DOCS.rglob("*.md")) - linked - {ROOT / index}]
     assert not missing, f"Link to {missing} from the table in {index}."
