@@ -6,9 +6,11 @@ import { button, element, fill } from "./dom";
 import { ScheduleEditor } from "./editor";
 import { drawHints } from "./hints";
 import { drawHistory } from "./history";
+import { drawOpinion } from "./opinion";
 import { drawPictures } from "./picture";
 import { drawProfile } from "./profile";
 import type { Code, PaneName, Source, Subject } from "./protocol";
+import { SavedText } from "./saved";
 import type { Contents, Frame, Session } from "./session";
 import { drawSweep } from "./sweep";
 import { drawTraversal } from "./traversal";
@@ -41,13 +43,19 @@ function drawCode(data: Code, { body, tools, title }: Frame, session: Session): 
   return { code };
 }
 
+function drawSchedule(source: Source, frame: Frame, session: Session): Contents {
+  const contents = drawCode(source, frame, session);
+  new SavedText(frame.body, session).show(source);
+  return contents;
+}
+
 export const PANES: Record<PaneName, PaneKind> = {
   schedule: {
     title: "Schedule",
     draw: (data: Source, frame, session) =>
       session.host.kernel
         ? new ScheduleEditor(data, frame, session)
-        : drawCode(data, frame, session),
+        : drawSchedule(data, frame, session),
   },
   loops: { title: "Loops", draw: drawCode },
   conceptual_stmt: { title: "Conceptual Stmt", draw: drawCode },
@@ -55,6 +63,7 @@ export const PANES: Record<PaneName, PaneKind> = {
   device_code: { title: "Device code", draw: drawCode },
   llvm_ir: { title: "LLVM IR", waitsForTiming: true, draw: drawCode },
   assembly: { title: "Assembly", draw: drawCode },
+  second_opinion: { title: "Halide", draw: drawOpinion },
   changes: { title: "Diff", waitsForTiming: true, draw: drawCode },
   output: { title: "Picture", waitsForTiming: true, draw: drawPictures },
   hints: { title: "Hints", waitsForTiming: true, draw: drawHints },

@@ -10,6 +10,7 @@ import { CodeView, textOf } from "./code";
 import { Controls } from "./controls";
 import { button, element, fill } from "./dom";
 import type { Completions, Source } from "./protocol";
+import { SavedText } from "./saved";
 import type { Contents, Frame, Session } from "./session";
 
 /** Milliseconds of rest before typed text is checked. */
@@ -19,6 +20,7 @@ const TYPING = ["input", "delete", "move", "undo", "redo"];
 export class ScheduleEditor implements Contents<Source> {
   readonly code: CodeView;
   private readonly controls: Controls;
+  private readonly saved: SavedText;
   /** The texts of this editor's edits in flight. Their versions must not undo later typing. */
   private readonly awaited: string[] = [];
   private completions: Promise<Completions> | undefined;
@@ -56,6 +58,8 @@ export class ScheduleEditor implements Contents<Source> {
     const copy = button("Copy as cell", () => void this.copy());
     fill(tools, button("Run", run, { title: "Shift+Enter" }), copy);
     body.append(element("div", { class: "hnb-controls" }, this.controls.root));
+    this.saved = new SavedText(body, session);
+    this.saved.show(source);
     this.show(source);
   }
 
@@ -64,6 +68,7 @@ export class ScheduleEditor implements Contents<Source> {
     // The same version comes again for each target, and must not undo typing.
     const isAnother = this.version !== this.session.version;
     this.version = this.session.version;
+    if (isAnother) this.saved.show(source);
     if (isAnother && insert !== this.text && !this.awaited.includes(insert)) {
       this.code.view.dispatch({ changes: { from: 0, to: this.text.length, insert } });
     }

@@ -1,8 +1,11 @@
-/** A file name, and a button for each form. An existing file is replaced only on a second press. */
+/** A file name, and buttons to export and save. An existing file is replaced only on a second press. */
 
 import { button, element, onEnter } from "./dom";
 import type { Exported, Kernel } from "./protocol";
 import type { Session } from "./session";
+
+const SAVED = ".toml";
+type Writing = (replace: boolean) => Promise<Exported>;
 
 export function exportForm(kernel: Kernel, session: Session): HTMLElement {
   const { title, exports = {} } = session.host.state();
@@ -20,27 +23,40 @@ export function exportForm(kernel: Kernel, session: Session): HTMLElement {
       title: `Write this version to a ${suffix} file`,
     }),
   );
-  const replace = button("Replace", () => void send({ ...refused!, replace: true }), {
+  const saver = button("Save", save, {
+    class: "hnb-primary",
+    title: "Write the whole exploration to a .toml file, which hl.explore reopens",
+  });
+  const replace = button("Replace", () => void send(refused!, true), {
     class: "hnb-replace",
     hidden: "",
   });
-  /** The export that found a file in its way. */
-  let refused: { version: number; path: string } | undefined;
+  /** What found a file in its way. */
+  let refused: Writing | undefined;
 
   function typedSuffix(): string {
-    return suffixes.find((suffix) => name.value.endsWith(suffix)) ?? "";
+    return [...suffixes, SAVED].find((suffix) => name.value.endsWith(suffix)) ?? "";
   }
 
   function write(suffix: string): void {
     const stem = name.value.slice(0, name.value.length - typedSuffix().length).trim();
-    if (stem) void send({ version: session.version, path: stem + suffix, replace: false });
-    else report({ outcome: "failed", message: "Give the file a name." });
+    const [path, { version }] = [stem + suffix, session];
+    if (!stem) report({ outcome: "failed", message: "Give the file a name." });
+    else if (suffix === SAVED) void send((replace) => kernel("save", { path, replace }));
+    else void send((replace) => kernel("export", { version, path, replace }));
   }
 
-  async function send(request: { version: number; path: string; replace: boolean }) {
+  /** Back to the file that it came from, unless another name has been typed. */
+  function save(): void {
+    const path = session.host.state().savedPath || title + SAVED;
+    if (name.value !== name.defaultValue) write(SAVED);
+    else void send((replace) => kernel("save", { path, replace }));
+  }
+
+  async function send(writing: Writing, replace = false) {
     try {
-      const result = await kernel("export", request);
-      refused = request;
+      const result = await writing(replace);
+      refused = writing;
       report(result);
     } catch (error) {
       report({ outcome: "failed", message: (error as Error).message });
@@ -57,5 +73,13 @@ export function exportForm(kernel: Kernel, session: Session): HTMLElement {
   name.addEventListener("input", () => report());
   onEnter(name, () => write(typedSuffix() || suffixes[0]!));
   const group = { class: "hnb-export", role: "group", "aria-label": "Export" };
-  return element("div", group, status, replace, element("label", {}, "Export ", name), ...buttons);
+  return element(
+    "div",
+    group,
+    status,
+    replace,
+    element("label", {}, "Export ", name),
+    ...buttons,
+    saver,
+  );
 }

@@ -2,7 +2,9 @@
 
 import { button, element, fill, press } from "./dom";
 import { logScale } from "./history";
+import { OpinionButton } from "./opinion";
 import type { Comparison, Summary } from "./protocol";
+import { foreignMark } from "./saved";
 import type { Session } from "./session";
 
 const CHECK_SYMBOLS = { pending: "…", passed: "✓", failed: "✗", unchecked: "?" };
@@ -28,6 +30,7 @@ export class Header {
   private readonly rivalTime = element("span");
   private readonly against = element("span", { class: "hnb-previous" });
   private readonly check = element("span");
+  private readonly opinion = element("span", { class: "hnb-opinion" });
   private readonly facts = element("div", { class: "hnb-facts" });
   private readonly bars = element("div");
   readonly root = element(
@@ -47,6 +50,7 @@ export class Header {
           this.verdict,
           this.against,
           this.check,
+          this.opinion,
         ),
         this.facts,
       ),
@@ -54,9 +58,11 @@ export class Header {
       element("div", { class: "hnb-history", role: "group", "aria-label": "Versions" }, this.bars),
     ),
   );
+  private readonly opinionButton: OpinionButton;
   private compared = "";
 
   constructor(private readonly session: Session) {
+    this.opinionButton = new OpinionButton(this.opinion, session);
     fill(this.against, "vs ", this.rival, this.rivalTime);
     this.rival.addEventListener("change", () => {
       const base = Number(this.rival.value);
@@ -69,8 +75,8 @@ export class Header {
     const own = versions[this.session.version];
     const summary = this.session.summary ?? own;
     const { untimedTarget, view } = this.session;
-    this.against.hidden = versions.length < 2 || view.target !== undefined;
-    this.check.hidden = untimedTarget !== undefined;
+    this.against.hidden = versions.length < 2 || view.target !== undefined || !own?.isCompiled;
+    this.check.hidden = untimedTarget !== undefined || !own?.isCompiled;
     if (!own || !summary) {
       fill(this.time, title);
       fill(this.facts, subtitle);
@@ -82,6 +88,7 @@ export class Header {
     const { check, timing, compilation, warnings, missingDevice, deviceTime } = summary;
     const isDoubtful = !untimedTarget && (check.state === "failed" || check.state === "unchecked");
     const shownTarget = targetLabels[untimedTarget ?? ""] ?? untimedTarget;
+    const measures = compilation ? [timing, compilation] : [];
     const notRun = `compiled for ${shownTarget}, and neither run nor checked`;
     fill(this.time, untimedTarget ? "not timed" : summary.time);
     fill(this.check, `${CHECK_SYMBOLS[check.state]} ${check.label}`);
@@ -89,13 +96,16 @@ export class Header {
     fill(
       this.facts,
       element("b", {}, `${title}, version ${number}${name && ` (${name})`}`),
-      ["", ...(untimedTarget ? [notRun] : [subtitle, timing, compilation])].join(" · "),
+      ["", ...(untimedTarget ? [notRun] : [subtitle, ...measures])].join(" · "),
       ...notes.flatMap((note) => [" · ", element("b", {}, note)]),
+      summary.foreignTimings.length > 0 &&
+        element("div", {}, "Saved, and not compared: ", ...summary.foreignTimings.map(foreignMark)),
       !untimedTarget && deviceTime && drawDeviceTime(deviceTime),
-      ...[isDoubtful && check.detail, missingDevice, ...warnings].map(
+      ...[isDoubtful && !summary.obstacle && check.detail, missingDevice, ...warnings].map(
         (text) => text && element("div", { class: "hnb-failed" }, text),
       ),
     );
+    this.opinionButton.update();
     this.drawBars(versions);
     this.compare(summary, versions);
   }
@@ -116,7 +126,7 @@ export class Header {
     const key = isFresh ? `${version}/${base}` : "";
     if (key && key === this.compared) return;
     this.compared = key;
-    if (untimedTarget || view.target) return this.showComparison(null);
+    if (untimedTarget || view.target || summary.obstacle) return this.showComparison(null);
     if (!key) return this.showComparison(summary.isSettled ? summary.comparison : "timing…");
     this.showComparison("timing…");
     host.fetch<Comparison>(version, "comparison", { base }).then(
@@ -137,10 +147,11 @@ export class Header {
   /** The buttons are updated in place, so that they keep the focus. */
   private drawBars(versions: Summary[]): void {
     const scale = logScale(versions);
-    const buttons = versions.map(({ number, time, seconds }) => {
+    const buttons = versions.map(({ number, time, seconds, obstacle }) => {
       const pick = () => this.session.pick(number);
       const choice = (this.bars.children[number] ??
         this.bars.appendChild(button("", pick))) as HTMLElement;
+      choice.classList.toggle("hnb-inapplicable", Boolean(obstacle));
       choice.title = choice.ariaLabel = `Version ${number}: ${time}`;
       fill(choice, element("span", { style: `height: ${4 + 26 * scale(seconds)}px` }), `${number}`);
       return choice;

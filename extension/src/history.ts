@@ -3,6 +3,7 @@
 import { textOf } from "./code";
 import { button, element, fill, onEnter } from "./dom";
 import type { Source, Summary } from "./protocol";
+import { foreignMark } from "./saved";
 import type { Contents, Frame, Session } from "./session";
 
 /** Where a time lies, from 0 to 1, on a log scale that suits these versions. */
@@ -42,12 +43,19 @@ function versionRow(number: number, session: Session) {
   const rename = () => void host.kernel?.("name", { version: number, name: name.value });
   name.addEventListener("change", rename);
   onEnter(name, rename);
-  const restore = async () => session.edit(textOf(await host.fetch<Source>(number, "schedule")));
+  const restore = async () => {
+    const source = await host.fetch<Source>(number, "schedule");
+    if (!source.obstacle) await session.edit(textOf(source));
+  };
   const bar = element("span", { class: "hnb-bar" });
   const show = button(bar, () => session.pick(number), { "aria-label": `Show version ${number}` });
   const compare = button("Compare", () => session.pick(session.version, number), {
     "aria-label": `Compare with version ${number}`,
   });
+  const restorer = button("Restore", () => void restore(), {
+    "aria-label": `Restore version ${number}`,
+  });
+  const marks = element("div", { class: "hnb-marks" });
   const root = element(
     "li",
     {},
@@ -55,15 +63,18 @@ function versionRow(number: number, session: Session) {
     name,
     show,
     host.kernel && compare,
-    host.kernel &&
-      button("Restore", () => void restore(), { "aria-label": `Restore version ${number}` }),
+    host.kernel && restorer,
+    marks,
   );
 
   function update(summary: Summary, scale: ReturnType<typeof logScale>): void {
     if (!name.matches(":focus")) name.value = summary.name;
     bar.textContent = summary.time;
     bar.style.cssText = `--best: ${100 * scale(summary.seconds)}%; --median: ${100 * scale(summary.median)}%`;
-    show.title = summary.timing;
+    show.title = summary.obstacle || summary.timing;
+    show.classList.toggle("hnb-failed", Boolean(summary.obstacle));
+    compare.disabled = restorer.disabled = Boolean(summary.obstacle);
+    fill(marks, ...summary.foreignTimings.map(foreignMark));
     show.ariaPressed = String(number === session.version);
     compare.ariaPressed = String(number === session.view.base);
   }

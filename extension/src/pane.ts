@@ -69,7 +69,8 @@ export class Pane {
   /** Catches up with the session. What it has stays on show, dimmed, until the new is ready. */
   update(isSettled: boolean): void {
     const { version, view } = this.session;
-    const seen = [version, this.name === "changes" ? view : view.target];
+    const opinion = this.name === "second_opinion" && this.session.summary?.secondOpinion;
+    const seen = [version, this.name === "changes" ? view : view.target, opinion];
     const key = this.kind.subject === null ? "state" : JSON.stringify(seen);
     if (key === this.wanted) return this.contents?.refresh?.();
     this.body.setAttribute("aria-busy", "true");

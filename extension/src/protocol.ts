@@ -8,6 +8,7 @@ export type PaneName =
   | "device_code"
   | "assembly"
   | "llvm_ir"
+  | "second_opinion"
   | "changes"
   | "output"
   | "hints"
@@ -39,19 +40,26 @@ export interface Summary {
   median: number | null;
   time: string;
   timing: string;
-  compilation: string;
+  /** False for a saved version that has not been looked at. It has none of the optional fields. */
+  isCompiled: boolean;
+  /** Why a saved schedule does not apply. */
+  obstacle: string;
+  /** Saved times that are never compared: each with its mark, and where it was taken. */
+  foreignTimings: [text: string, detail: string][];
+  secondOpinion: { text: string; check: { state: string; detail: string } } | null;
+  compilation?: string;
   /** With the version before. */
   comparison: Comparison | null;
   check: { state: "pending" | "passed" | "failed" | "unchecked"; label: string; detail: string };
   warnings: string[];
   /** What it was run on that the user did not choose, or that has changed since. */
   notes?: string[];
-  hasKernels: boolean;
-  hasForecast: boolean;
+  hasKernels?: boolean;
+  hasForecast?: boolean;
   /** Why its kernels were not run, if it is for want of a device. */
-  missingDevice: string;
+  missingDevice?: string;
   /** Kernels, copies between stages, and copies of the arguments. */
-  deviceTime: { label: string; seconds: number; time: string; detail: string }[] | null;
+  deviceTime?: { label: string; seconds: number; time: string; detail: string }[] | null;
   /** The same schedule for each other target that it has been compiled for. */
   others?: Record<string, Summary>;
 }
@@ -107,6 +115,8 @@ export interface State {
   hasKernels?: boolean;
   /** Each form of export, with the end of its file's name. */
   exports?: Record<string, string>;
+  /** The file that the exploration was last read from or saved in. */
+  savedPath?: string;
   /** Why the newest schedule did not become a version. */
   error?: string;
   /** Whether its versions come from saves of a file. Those leave the listings where they are. */
@@ -169,6 +179,9 @@ export interface Control {
 
 export interface Source extends Code {
   controls: Control[];
+  /** From a file, if it differs. It must be sent to the kernel only when the user runs it. */
+  savedText?: string;
+  obstacle?: string;
   problem?: { line: number; message: string };
 }
 
@@ -209,7 +222,7 @@ export interface Picture {
 }
 
 export interface Exported {
-  outcome: "written" | "exists" | "failed";
+  outcome: "written" | "doubtful" | "exists" | "failed";
   message: string;
 }
 
@@ -226,6 +239,8 @@ export interface Requests {
   target: [{ text: string }, string];
   cancel: [object, null];
   name: [{ version: number; name: string }, null];
+  save: [{ path: string; replace: boolean }, Exported];
+  second_opinion: [{ version: number }, null];
   export: [{ version: number; path: string; replace: boolean }, Exported];
 }
 

@@ -15,6 +15,7 @@ export interface Session {
   retarget(target?: string, baseTarget?: string): void;
   /** Lights up some statements everywhere, and scrolls every view but `source` to them. */
   select(links: number[], source?: CodeView): void;
+  open(pane: PaneName): void;
   jump(links: number[], destination: PaneName): Promise<void>;
   /** Tries a schedule, cancelling the one in flight. */
   edit(text: string): Promise<Source | null>;

@@ -93,7 +93,8 @@ export class ExplorerView implements Session, PaneEvents {
 
   get untimedTarget(): string | undefined {
     const { versions, targets } = this.host.state();
-    if (this.summary?.seconds || versions.length === 0) return undefined;
+    const { seconds, isCompiled = true } = this.summary ?? {};
+    if (seconds || !isCompiled || versions.length === 0) return undefined;
     return this.view.target ?? targets[0];
   }
 
@@ -111,11 +112,16 @@ export class ExplorerView implements Session, PaneEvents {
     for (const { code } of this.panes) code?.highlight(links, code !== source);
   }
 
+  open(name: PaneName): void {
+    const pane = this.pane(name)!;
+    if (!this.isOpen(pane)) this.toggled(pane);
+  }
+
   async jump(links: number[], destination: PaneName): Promise<void> {
     // Either Stmt will do, so prefer the one that is open.
     const useLowered = destination === "conceptual_stmt" && this.layout.open.includes("stmt");
     const pane = this.pane(useLowered ? "stmt" : destination)!;
-    if (!this.isOpen(pane)) this.toggled(pane);
+    this.open(pane.name);
     await pane.ready;
     pane.code?.visit(links);
   }
@@ -222,6 +228,7 @@ export class ExplorerView implements Session, PaneEvents {
   }
 
   private applies({ name }: Pane): boolean {
+    if (name === "second_opinion") return Boolean(this.summary?.secondOpinion);
     return name !== "device_code" || this.hasKernels;
   }
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from multiprocessing import Pipe
 from threading import Event
@@ -27,7 +27,7 @@ Listener = Callable[[Any], None]
 class WorkerProcess:
     """Runs a module that calls `serve`. It ends with this object, or with this process."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, environment: Mapping[str, str] = {}) -> None:
         self._connection, theirs = Pipe()
         self._printout = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         with theirs:
@@ -37,7 +37,7 @@ class WorkerProcess:
                 stdout=self._printout,
                 stderr=self._printout,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env={**environment, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
                 # Ctrl-C misses a group of its own, and the system ends one that is left paused.
                 process_group=0,
             )

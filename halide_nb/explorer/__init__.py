@@ -12,6 +12,8 @@ branches, instructions   where the assembly's branches lead, and what its `mnemo
 editing, sweep, autoscheduling   the work that a widget starts
 chart         the versions' times beside their peers', drawn by Matplotlib
 command       `halide-nb explore`, with its `server`, `terminal` and `watching`
+saved         an exploration as a file, and back
+second_opinion, official_worker   the same version on official Halide
 widget, magic, page   the widget, `%%schedule`, and the HTML file
 """
 
@@ -19,6 +21,7 @@ from halide_nb.bench.timing import Comparison, Timing
 from halide_nb.explorer.chart import Chart
 from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
+from halide_nb.explorer.second_opinion import SecondOpinion
 from halide_nb.explorer.sweep import Sweep, Trial
 from halide_nb.explorer.version import Check, Version
 
@@ -28,6 +31,7 @@ __all__ = [
     "Comparison",
     "Diff",
     "Explorer",
+    "SecondOpinion",
     "Sweep",
     "Timing",
     "Trial",

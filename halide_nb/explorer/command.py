@@ -12,7 +12,7 @@ from typing import Any
 from halide_nb.errors import HalideError, InternalError
 from halide_nb.explorer import binding
 from halide_nb.explorer.exploration import Explorer, WrongOutputWarning, explore
-from halide_nb.explorer.sources import is_schedule_file
+from halide_nb.explorer.sources import is_saved_file, is_schedule_file
 from halide_nb.explorer.terminal import Reporter, listing_for
 from halide_nb.explorer.watching import Watcher, located
 
@@ -23,6 +23,8 @@ def run(options: Namespace) -> int:
     """The exit status: 1 if a version's output is wrong."""
     warnings.simplefilter("ignore", WrongOutputWarning)  # the reporter says so
     warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+    if options.watch and is_saved_file(options.file):
+        raise HalideError("--watch follows a pipeline's file. Name that, and this one by --saved.")
     for file in options.write:
         listing_for(file)
     arguments = {
@@ -61,7 +63,9 @@ def run(options: Namespace) -> int:
 
 def _start(options: Namespace, arguments: dict[str, Any]) -> Explorer:
     try:
-        explorer = explore(options.file, time_limit=options.time_limit, **arguments)
+        explorer = explore(
+            options.file, saved=options.saved, time_limit=options.time_limit, **arguments
+        )
         for file in options.schedules:
             explorer.schedule(file)
     except InternalError:

@@ -12,15 +12,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from halide_nb.aot.files import write_atomically
+from halide_nb.bench.case import Outputs
 from halide_nb.bench.timing import Comparison
 from halide_nb.cost.quantities import format_seconds
 from halide_nb.errors import HalideError, InternalError
-from halide_nb.explorer import binding
+from halide_nb.explorer import binding, second_opinion
 from halide_nb.explorer.autoscheduling import Autoscheduling
 from halide_nb.explorer.bench import Bench, Session
 from halide_nb.explorer.cell import Cell
@@ -30,18 +31,27 @@ from halide_nb.explorer.difference import Diff
 from halide_nb.explorer.page import page
 from halide_nb.explorer.pictures import Gallery
 from halide_nb.explorer.problem import Problem
-from halide_nb.explorer.sources import Explorable, is_schedule_file, read_schedule_file
+from halide_nb.explorer.second_opinion import SecondOpinion
+from halide_nb.explorer.sources import (
+    Explorable,
+    is_saved_file,
+    is_schedule_file,
+    read_schedule_file,
+)
 from halide_nb.explorer.sweep import Sweep
 from halide_nb.explorer.version import Check, Version
 from halide_nb.generator.export import export
+from halide_nb.ir.expr import Array, Param
 from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.plugins.running import Search
 from halide_nb.language.source import schedule_text
 from halide_nb.language.source.cpp_reading import is_cpp
-from halide_nb.program import transport
 from halide_nb.program.diagnostics import ScheduleWarning
 from halide_nb.program.naming import Names
 from halide_nb.target import Target
+
+if TYPE_CHECKING:
+    from halide_nb.explorer.saved.document import Document
 
 VersionKey = Version | int | str
 """A version, its index in the history, or its name."""
@@ -63,6 +73,7 @@ def explore(
     generator: str | None = None,
     generator_params: Mapping[str, Any] | None = None,
     externs: Collection[str] = (),
+    saved: str | os.PathLike[str] | None = None,
     time_limit: float = 60,
 ) -> "Explorer":
     """Start tuning a pipeline. The schedule that it has now is compiled and timed as version 0.
@@ -82,17 +93,31 @@ def explore(
     options. A Generator's scalar input that is left out takes its estimate. `externs` names the C
     functions that a `.hlpipe` may call.
 
+    The path of a `.toml` file from `Explorer.save` reopens it. As `saved`, such a file gives its
+    history to the pipeline as it is now. Neither runs anything in the file.
+
     In a notebook, the result shows as a widget, and `%%schedule ex` cells try other schedules.
 
     >>> ex = hl.explore(out, inputs={src: photo, "gain": 2.0}, size=(64, 48))
     """
-    problem, schedule = binding.bind(
-        pipeline, inputs or {}, size, target, generator, generator_params, externs
-    )
-    explorer = Explorer(problem, time_limit)
-    explorer.schedule(schedule_text(problem.algorithm, schedule))
-    if is_schedule_file(pipeline):
-        explorer.schedule(Path(str(pipeline)))
+    from halide_nb.explorer.saved import opening  # which builds on this module
+
+    if is_saved_file(pipeline):
+        if saved or generator or generator_params or externs:
+            raise HalideError("A saved exploration takes only inputs, size, target and time_limit.")
+        explorer = opening.reopen(Path(str(pipeline)), inputs or {}, size, target, time_limit)
+    else:
+        problem, schedule = binding.bind(
+            pipeline, inputs or {}, size, target, generator, generator_params, externs
+        )
+        text = schedule_text(problem.algorithm, schedule)
+        if saved:
+            explorer = opening.resume(Path(saved), problem, text, time_limit)
+        else:
+            explorer = Explorer(problem, time_limit)
+            explorer.schedule(text)
+        if is_schedule_file(pipeline):
+            explorer.schedule(Path(str(pipeline)))
     if "IPython" in sys.modules:
         from halide_nb.explorer.magic import register
 
@@ -112,6 +137,8 @@ class Explorer:
         self.last_autoscheduling: Autoscheduling | None = None
         self.observers: list[Callable[[], None]] = []
         """Called after each change, perhaps from another thread."""
+        self.saved_files: dict[Path, Document] = {}
+        """What it last read from each file or wrote there, the latest file last."""
         self._attempting = threading.Lock()
         self._adopt(Bench(problem, time_limit))
 
@@ -220,10 +247,18 @@ class Explorer:
             if previous and not version.comparison:
                 version.comparison = Comparison(previous.require_timed(), version.require_timed())
             version.is_settled = True
-            if outputs and self._reference:
-                self._reference.check(outputs, partial(self._checked, version))
-            else:
-                version.checking.set_result(Check("unchecked", "It was interrupted."))
+            self.check_outputs(version, outputs, partial(self.report_check, version))
+
+    def check_outputs(
+        self, version: Version, outputs: Outputs | None, report: Callable[[Check], None]
+    ) -> None:
+        """Judge some outputs in the background."""
+        if version.bench is not self.bench:
+            report(Check("unchecked", "The algorithm or its inputs have changed since."))
+        elif outputs and self._reference:
+            self._reference.check(outputs, report)
+        else:
+            report(Check("unchecked", "It was interrupted."))
 
     def version(self, key: VersionKey) -> Version:
         """The version with this index or name. Of several with one name, it is the newest."""
@@ -238,7 +273,10 @@ class Explorer:
 
     def diff(self, old: VersionKey = -2, new: VersionKey = -1) -> Diff:
         """What changed between two versions, by default the last two."""
-        return Diff(self.version(old), self.version(new))
+        versions = self.version(old), self.version(new)
+        for version in versions:
+            version.compile()
+        return Diff(*versions)
 
     def diff_targets(self, old: Target | str, new: Target | str, version: VersionKey = -1) -> Diff:
         """How one version's code differs between two targets.
@@ -344,7 +382,10 @@ class Explorer:
 
         >>> print(ex.chart({"NumPy": lambda: photo[:, 1:] + photo[:, :-1]}))
         """
-        chosen = self.history if versions is None else list(map(self.version, versions))
+        for version in self.history if versions is None else ():
+            version.compile()
+        applying = [version for version in self.history if not version.obstacle]
+        chosen = applying if versions is None else list(map(self.version, versions))
         return Chart.measure(self.name, chosen, peers or {})
 
     def is_source(self, path: str | os.PathLike[str]) -> bool:
@@ -374,17 +415,55 @@ class Explorer:
                 "Choose another name, or pass replace_source=True."
             )
         chosen = self.version(version)
-        problem, (algorithm, schedule) = chosen.bench.problem, transport.loads(chosen.build.program)
-        images = zip(algorithm.images, problem.algorithm.images, strict=True)
-        with_data = tuple(replace(image, data=original.data) for image, original in images)
+        problem, (algorithm, schedule) = chosen.bench.problem, chosen.program()
         names = Names(algorithm)
-        inputs = {names[it]: it for it in (*(i.array for i in with_data), *algorithm.params)}
+        parts: list[Array | Param] = [*(it.array for it in algorithm.images), *algorithm.params]
+        inputs = {names[it]: it for it in parts}
         arguments = [inputs[name] for name in problem.argument_names]
-        algorithm, numbers = replace(algorithm, images=with_data), problem.func_numbers
-        return export(algorithm, schedule, path, arguments=arguments, func_numbers=numbers)
+        return export(
+            algorithm, schedule, path, arguments=arguments, func_numbers=problem.func_numbers
+        )
+
+    def second_opinion(self, version: VersionKey = -1) -> SecondOpinion:
+        """Compile a version's export on official Halide, check it, and time it by turns with ours.
+
+        It needs the `halide` package, which is imported only in a process of its own.
+
+        >>> opinion = ex.second_opinion()
+        >>> print(opinion, opinion.stmt, opinion.assembly)
+        """
+        chosen = self.version(version)
+        chosen.second_opinion = second_opinion.ask(chosen, partial(self.check_outputs, chosen))
+        self.notify()
+        return chosen.second_opinion
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        with_inputs: bool | None = None,
+        replace: bool = False,
+    ) -> Path:
+        """Write the algorithm and every version, with its name and times, to a `.toml` file.
+
+        The data of inputs is in it if they are small, unless `with_inputs` says otherwise. A file
+        that holds work which this explorer lacks is replaced only with `replace=True`.
+
+        >>> ex.save("blur.toml")
+        >>> ex = hl.explore("blur.toml")
+        """
+        from halide_nb.explorer.saved import saving
+
+        file = Path(path).expanduser()
+        if not is_saved_file(file):
+            raise HalideError(f"Cannot save to {file.name}: the name must end in .toml.")
+        saving.save(self, file, with_inputs, replace)
+        return file
 
     def save_html(self, path: str | os.PathLike[str]) -> Path:
         """Write the history as one page that needs no kernel and no network, once it is checked."""
+        for version in self.history:
+            version.compile()
         wait(version.checking for version in self.history)
         path = Path(path).expanduser()
         write_atomically(path, page(self))
@@ -398,7 +477,7 @@ class Explorer:
     def describe(self, version: Version) -> str:
         """One line about a version's time, and how it compares with the one before."""
         text = f"{self.name}, version {version.number}: {version.time}"
-        if version.timing is None:
+        if version.timing is None and version.is_compiled:
             text += f", compiled for {version.target}"
             text += f". {version.build.missing_device}" if version.build.missing_device else ""
         if comparison := version.comparison:
@@ -416,7 +495,8 @@ class Explorer:
 
         return ExplorerWidget(self, "explorer")._repr_mimebundle_(**options)
 
-    def _checked(self, version: Version, check: Check) -> None:
+    def report_check(self, version: Version, check: Check) -> None:
+        """Give a version its verdict."""
         try:
             if check.state == "failed":
                 message = f"Version {version.number} gives a wrong result: {check.detail}"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from halide_nb.errors import HalideError
 from halide_nb.explorer.branches import branches
 from halide_nb.explorer.compilation import Compilation, LinkedText, ListingName
 from halide_nb.explorer.controls import find_controls
@@ -11,7 +12,16 @@ from halide_nb.explorer.instructions import describe
 from halide_nb.explorer.version import Version
 from halide_nb.ir.origin import StatementId
 
-__all__ = ["Json", "changes", "link", "listing", "low_level", "schedule", "source"]
+__all__ = [
+    "Json",
+    "changes",
+    "link",
+    "listing",
+    "low_level",
+    "schedule",
+    "second_opinion",
+    "source",
+]
 
 _CODE: tuple[ListingName, ...] = ("assembly", "device_code")
 _CHANGES = {"+": "added", "-": "removed", "@": "gap"}
@@ -98,11 +108,28 @@ def source(text: str) -> Json:
 
 def schedule(version: Version) -> Json:
     """A version's text, each line linked to the statements that it caused."""
-    pane = source(version.schedule)
+    version.compile()
+    if version.obstacle:
+        return source("") | {"savedText": version.schedule, "obstacle": version.obstacle}
+    # The editor runs its text to check it, so it never gets a file's: see `saved.reopened`.
+    pane = source(version.cell.text)
+    if version.schedule.strip() != version.cell.text.strip():
+        pane["savedText"] = version.schedule
     for statement, number in version.build.compilation.directives.items():
         line = pane["lines"][number - version.cell.first_line]
         line.setdefault("links", []).append(link(statement))
     return pane
+
+
+def second_opinion(version: Version) -> Json:
+    """Official Halide's listings, which have no links to ours."""
+    if not (opinion := version.second_opinion):
+        raise HalideError("Press Second opinion, above, to compile this version on Halide.")
+    texts = {"stmt": opinion.stmt, "assembly": opinion.assembly}
+    return {
+        name: {"lines": [{"text": it} for it in text.splitlines()], "language": name}
+        for name, text in texts.items()
+    }
 
 
 def changes(diff: Diff) -> Json:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 BUNDLE = Path(__file__).with_name("static") / "explorer.js"
 STYLES = BUNDLE.with_suffix(".css")
 
-_OF_EVERY_VERSION = ("schedule", "loops", *get_args(ListingName), "changes", "predicted", "hints")
+_OF_EVERY_VERSION = (
+    *("schedule", "loops", *get_args(ListingName)),
+    *("changes", "predicted", "hints", "second_opinion"),
+)
 _OF_THE_NEWEST = ("measured", "profile", "traversal")  # each takes a while to make
 
 _PAGE = """\

@@ -12,6 +12,7 @@ from halide_nb.cost.quantities import format_seconds
 from halide_nb.explorer import autoscheduling, gutters, listings
 from halide_nb.explorer.compilation import ListingName
 from halide_nb.explorer.listings import Json
+from halide_nb.explorer.second_opinion import SecondOpinion
 from halide_nb.explorer.sweep import Sweep
 from halide_nb.explorer.version import Version
 from halide_nb.language.func import Func
@@ -44,7 +45,8 @@ def contents(explorer: "Explorer", version: Version, name: str, base: Version | 
     if it is for another target.
     """
     is_in_history = version is explorer.history[version.number]
-    base = base or explorer.history[max(version.number - is_in_history, 0)]
+    earlier = reversed(explorer.history[: version.number + 1 - is_in_history])
+    base = base or next((it for it in earlier if not it.obstacle), version)
     match name:
         case "output":
             explorer.history[-1].require_timed()
@@ -110,6 +112,7 @@ _OF_A_VERSION: dict[str, Callable[[Version], Json]] = {
     "measured": gutters.measured,
     "hints": gutters.hints,
     "profile": _profile,
+    "second_opinion": listings.second_opinion,
     "traversal": lambda version: vars(version.traversal),
 }
 
@@ -127,10 +130,10 @@ def _other_targets(version: Version) -> Json:
 def _summary(version: Version) -> Json:
     check = {"state": "pending", "label": "checking", "detail": "The check is under way."}
     if version.checking.done():
-        result = version.check
+        result = version.checking.result()
         check = {"state": result.state, "label": _CHECK_LABELS[result.state]}
         check["detail"] = result.detail
-    return {
+    summary = {
         "number": version.number,
         "name": version.name,
         "isSettled": version.is_settled,
@@ -138,15 +141,27 @@ def _summary(version: Version) -> Json:
         "median": version.timing and version.timing.median,
         "time": version.time,
         "timing": str(version.timing or version.time),
-        "compilation": f"compiled in {format_seconds(version.build.seconds)}",
         "comparison": version.comparison and _comparison(version.comparison),
         "check": check,
+        "isCompiled": version.is_compiled,
+        "obstacle": version.obstacle,
+        "foreignTimings": [[str(it), it.detail] for it in version.foreign_timings],
+        "secondOpinion": version.second_opinion and _opinion(version.second_opinion),
+    }
+    if not version.is_compiled:  # and being listed is no reason to compile it
+        return summary | {"warnings": []}
+    return summary | {
+        "compilation": f"compiled in {format_seconds(version.build.seconds)}",
         "hasKernels": bool(version.kernels),
         "hasForecast": version.has_forecast,
         "missingDevice": version.build.missing_device,
         "deviceTime": version.device_time and _device_time(version.device_time),
         "warnings": version.build.warnings,
     }
+
+
+def _opinion(opinion: SecondOpinion) -> Json:
+    return {"text": str(opinion), "check": asdict(opinion.check)}
 
 
 def _device_time(time: DeviceTime) -> list[Json]:

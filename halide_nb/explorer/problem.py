@@ -21,6 +21,7 @@ class Problem(Case):
     notes: tuple[str, ...] = ()  # the values that the user did not choose, each as a phrase
     func_numbers: Mapping[str, int] = field(default_factory=dict)  # Halide's, if it came from there
     promises: str = ""  # the text of the pipeline's own bounds and constraints
+    saved_text: str = ""  # the algorithm's, if it was read from a saved exploration
 
     @cached_property
     def _packed_algorithm(self) -> bytes:

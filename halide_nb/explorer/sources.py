@@ -62,6 +62,10 @@ def open_source(
     return Opened(source, target)
 
 
+def is_saved_file(source: object) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".toml"
+
+
 def is_schedule_file(source: object) -> bool:
     return isinstance(source, str | PathLike) and str(source).lower().endswith(_SCHEDULE)
 

@@ -1,5 +1,6 @@
 """One schedule that has been compiled, checked and timed."""
 
+import datetime
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,10 @@ from halide_nb.errors import HalideError
 from halide_nb.explorer.cell import Cell
 from halide_nb.explorer.compilation import Compilation, LinkedText
 from halide_nb.ir.origin import StatementId
+from halide_nb.language.source import schedule_text
+from halide_nb.program import transport
+from halide_nb.program.algorithm import Algorithm
+from halide_nb.program.schedule import Schedule
 from halide_nb.target import Target, TargetFeature
 
 if TYPE_CHECKING:
@@ -22,6 +27,8 @@ if TYPE_CHECKING:
     from halide_nb.cost.roofline import Roofline
     from halide_nb.cost.traversal import Traversal
     from halide_nb.explorer.bench import Bench
+    from halide_nb.explorer.saved.timings import ForeignTiming
+    from halide_nb.explorer.second_opinion import SecondOpinion
 
 _retargeting = threading.Lock()
 
@@ -37,6 +44,7 @@ class Build:
     seconds: float
     missing_device: str
     """Why its kernels cannot run on this machine, if that is all that stops them."""
+    threads: int
 
     @property
     def has_kernels_for_this_host(self) -> bool:
@@ -84,6 +92,13 @@ class Version:
     is_settled: bool = False
     """False while the widget shows a first timing, and the benchmark is yet to finish."""
     checking: Future[Check] = field(default_factory=Future)
+    date: datetime.date = field(default_factory=datetime.date.today)
+    second_opinion: "SecondOpinion | None" = None
+    """The last one that `ex.second_opinion` gave."""
+    foreign_timings: "tuple[ForeignTiming, ...]" = ()
+    """Saved times from another machine, target, algorithm or size. Nothing is compared to them."""
+    obstacle: str = ""
+    """Why a saved schedule does not apply to this algorithm. It is kept, but has no code."""
     by_target: "dict[Target, Version]" = field(init=False)
     """This schedule as compiled for each target so far, its own first. They all share this."""
 
@@ -92,6 +107,21 @@ class Version:
         if self.timing is None:
             self.is_settled = True
             self.checking.set_result(Check("unchecked", self.why_untimed))
+
+    @property
+    def is_compiled(self) -> bool:
+        """False for a saved version until its code is first wanted."""
+        return True
+
+    def compile(self) -> None:
+        """Compile, check and time a saved version now. Any other has been already."""
+
+    def program(self) -> tuple[Algorithm, Schedule]:
+        """As they are exported."""
+        algorithm, schedule = transport.loads(self.build.program)
+        images = zip(algorithm.images, self.bench.problem.algorithm.images, strict=True)
+        with_data = tuple(replace(image, data=original.data) for image, original in images)
+        return replace(algorithm, images=with_data), schedule
 
     @property
     def target(self) -> Target:
@@ -145,6 +175,11 @@ class Version:
     def schedule(self) -> str:
         """Its text. `ex.schedule(version.schedule)` brings it back."""
         return self.cell.text
+
+    @cached_property
+    def directives(self) -> str:
+        """What its text came to, as plain directives without loops or helpers."""
+        return schedule_text(*self.program())
 
     @property
     def seconds(self) -> float | None:

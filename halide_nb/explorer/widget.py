@@ -2,6 +2,7 @@
 
 import html
 import threading
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
@@ -14,7 +15,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from halide_nb.errors import HalideError
 from halide_nb.explorer import editing, panes
 from halide_nb.explorer.page import BUNDLE, STYLES
-from halide_nb.generator.export import SUFFIXES
+from halide_nb.generator.export import SUFFIXES, PortabilityWarning
+from halide_nb.language.source.refusals import refusals
 from halide_nb.target import Target, TargetFeature, require_codegen_support
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ _PANES = {
     **{name: name for name in ("schedule", "loops", "conceptual_stmt", "stmt", "llvm_ir")},
     **{name: name for name in ("assembly", "device_code", "hints", "profile", "traversal")},
     **{name: name for name in ("history", "sweep", "autoschedule")},
+    "halide": "second_opinion",
     "diff": "changes",
     "picture": "output",
 }
@@ -109,6 +112,7 @@ class ExplorerWidget(anywidget.AnyWidget):
             "typicalTargets": [*labels, *_TYPICAL_TARGETS],
             "targetLabels": labels,
             "exports": SUFFIXES,
+            "savedPath": str(next(reversed(self._explorer.saved_files), "")),
             "sweep": sweep and panes.sweep(sweep),
             "autoscheduling": self._search and self._search.drawn(),
         }
@@ -179,6 +183,10 @@ class ExplorerWidget(anywidget.AnyWidget):
                 explorer.notify()
             case {"kind": "export", "version": number, "path": path, "replace": replace}:
                 return self._export(number, path, replace)
+            case {"kind": "save", "path": path, "replace": replace}:
+                return self._save(path, replace)
+            case {"kind": "second_opinion", "version": number}:
+                explorer.second_opinion(number)
         return None
 
     def _pane(self, version: "Version", name: str, view: dict[str, Any]) -> str:
@@ -199,8 +207,21 @@ class ExplorerWidget(anywidget.AnyWidget):
             is_source = self._explorer.is_source(path)
             state = "is the file that this pipeline came from" if is_source else "exists"
             return {"outcome": "exists", "message": f"{path} {state}."}
-        self._explorer.export(path, number, replace_source=replace)
-        return {"outcome": "written", "message": f"Wrote version {number} to {path}."}
+        with warnings.catch_warnings(action="ignore", category=PortabilityWarning):
+            self._explorer.export(path, number, replace_source=replace)
+        notes = refusals(*self._explorer.version(number).program())
+        message = " ".join([f"Wrote version {number} to {path}.", *notes])
+        return {"outcome": "doubtful" if notes else "written", "message": message}
+
+    def _save(self, path: str, replace: bool) -> dict[str, str]:
+        from halide_nb.explorer.saved.saving import WouldLoseWorkError
+
+        try:
+            self._explorer.save(path, replace=replace)
+        except WouldLoseWorkError as error:
+            return {"outcome": "exists", "message": str(error).partition("\n")[0]}
+        last = len(self._explorer.history) - 1
+        return {"outcome": "written", "message": f"Saved versions 0 to {last} in {path}."}
 
 
 def panes_called(names: Sequence[str]) -> list[str]:

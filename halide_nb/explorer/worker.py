@@ -26,6 +26,7 @@ from halide_nb.language.autoscheduling import AutoschedulerParams
 from halide_nb.language.late_values import settle_algorithm, settle_schedule
 from halide_nb.language.source import schedule_text
 from halide_nb.language.source.cpp_reading import is_cpp
+from halide_nb.language.source.plain_reading import read_directives
 from halide_nb.language.source.reading import FILE
 from halide_nb.program import transport
 from halide_nb.program.algorithm import Algorithm
@@ -35,6 +36,7 @@ from halide_nb.program.resolve import resolve
 from halide_nb.program.schedule import Schedule
 from halide_nb.runtime.compiler import CompiledPipeline
 from halide_nb.runtime.devices import why_unavailable
+from halide_nb.runtime.settings import get_num_threads
 
 _KEPT_PIPELINES = 8
 
@@ -94,6 +96,7 @@ class Worker:
             warnings=tuple(map(_describe, caught)),
             seconds=time.perf_counter() - start,
             missing_device=missing_device or "",
+            threads=self.threads(),
         )
 
     def translate(self, cell: Cell) -> str:
@@ -156,6 +159,17 @@ class Worker:
         else:
             schedule, _ = cell.run(algorithm, target)
         resolve(algorithm, schedule)
+
+    def rewrite(self, directives: str) -> str:
+        """A cell for directives from a file, if they apply. They are read as data, and not run."""
+        algorithm, target = self._problem.algorithm, self._problem.target
+        with warnings.catch_warnings(action="ignore"):  # compiling repeats them
+            text = schedule_text(algorithm, read_directives(directives, algorithm, target))
+            self.validate(Cell(text))
+        return text
+
+    def threads(self) -> int:
+        return get_num_threads()
 
     def legal_sites(self, text: str, index: int) -> list[str]:
         return controls.legal_sites(text, index, self._problem.algorithm, self._problem.target)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,12 +15,18 @@ from halide_nb.generator import python_file
 from halide_nb.ir.expr import Array, Param
 from halide_nb.language.source import cpp_file
 from halide_nb.language.source.generators import generator_source, schedule_source
+from halide_nb.language.source.layout import WIDTH
+from halide_nb.language.source.refusals import refusals
 from halide_nb.program.algorithm import Algorithm
 from halide_nb.program.schedule import Schedule
 
 SUFFIXES = {"Python": ".py", "C++": ".cpp", "Schedule": ".schedule.h"}
 """How the name of a file ends, for each form."""
 _FORMS = {suffix: form for form, suffix in SUFFIXES.items()} | {".cc": "C++", ".cxx": "C++"}
+
+
+class PortabilityWarning(UserWarning):
+    """An exported schedule that Halide 21 is known to refuse, or to get wrong."""
 
 
 def export(
@@ -39,8 +47,17 @@ def export(
         text = _text(algorithm, schedule, path.name, arguments, func_numbers)
     except HalideError as error:
         raise HalideError(f"Cannot export to {path.name}: {error}") from None
-    write_atomically(path, text)
+    notes = refusals(algorithm, schedule)
+    write_atomically(path, _comments(notes, path) + text)
+    for note in notes:
+        warnings.warn(note, PortabilityWarning, stacklevel=3)
     return path
+
+
+def _comments(notes: Sequence[str], path: Path) -> str:
+    mark = "# " if path.suffix.lower() == SUFFIXES["Python"] else "// "
+    lines = (line for note in notes for line in textwrap.wrap(note, WIDTH - len(mark)))
+    return "".join(f"{mark}{line}\n" for line in lines) + "\n" * bool(notes)
 
 
 def defining_files(algorithm: Algorithm) -> set[Path]:

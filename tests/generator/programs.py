@@ -1,13 +1,14 @@
 """Pipelines that are hard to export, and what every form of export must make of them."""
 
 import copy
+import warnings
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
 import halide_nb as hl
-from halide_nb.generator.export import export
+from halide_nb.generator.export import PortabilityWarning, export
 from halide_nb.language.snapshot import identity_of, snapshot
 from tests.compiling import PIPELINES
 
@@ -18,7 +19,10 @@ IMAGE = np.random.default_rng(0).integers(0, 100, (12, 16), dtype=np.int32)
 
 def exported(outputs, inputs, path):
     arguments = list(map(identity_of, inputs))
-    return export(*snapshot(outputs, arguments=inputs, as_written=True), path, arguments=arguments)
+    with warnings.catch_warnings(action="ignore", category=PortabilityWarning):
+        return export(
+            *snapshot(outputs, arguments=inputs, as_written=True), path, arguments=arguments
+        )
 
 
 def export_and_run(program, folder, suffix):
