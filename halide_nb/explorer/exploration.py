@@ -100,7 +100,8 @@ def explore(
 
     >>> ex = hl.explore(out, inputs={src: photo, "gain": 2.0}, size=(64, 48))
     """
-    from halide_nb.explorer.saved import opening  # which builds on this module
+    if saved or is_saved_file(pipeline):
+        from halide_nb.explorer.saved import opening  # slow to import, and built on this module
 
     if is_saved_file(pipeline):
         if saved or generator or generator_params or externs:
