@@ -170,6 +170,7 @@ def _add_explore(commands: _Commands) -> None:
     add("--target", help="default: HL_JIT_TARGET, or the host")
     add("--extern", metavar="NAME", help="a C function that a .hlpipe may call", **many)
     add("--time-limit", type=float, default=60, metavar="SECONDS", help="for each schedule")
+    add("--save", type=Path, metavar="FILE", help="a .toml to keep the exploration saved in")
     add("--saved", type=Path, metavar="FILE", help="a saved .toml, whose history to carry on")
     add("--watch", action="store_true", help="make a version whenever a file is saved")
     add("--terminal", action="store_true", help="print times and diffs, and serve nothing")

@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
     watcher = Watcher(partial(binding.bind, options.file, **arguments), options.file, schedules)
     explorer = _start(options, arguments)
     first = len(explorer.history) - len(schedules) - 1
-    reporter = Reporter(explorer, first, options.terminal, options.write, None)
+    reporter = Reporter(explorer, first, options.terminal, options.write, options.save)
     reporter.report()
     if options.watch:
         watcher.start(explorer, explorer.history[first].schedule)

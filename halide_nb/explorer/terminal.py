@@ -65,6 +65,10 @@ class Reporter:
         sys.stdout.flush()
         for file in self._files if fresh else ():
             write_atomically(file, getattr(fresh[-1], listing_for(file)))
+        state = [(version.name, version.checking.done()) for version in history]
+        if self._save and state != self._saved:
+            self._saved = state
+            self._explorer.save(self._save)
 
     def _describe(self, version: Version) -> None:
         if self._with_diffs and version.number > self._first:

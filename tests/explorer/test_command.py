@@ -13,6 +13,7 @@ import pytest
 import websocket
 from playwright.sync_api import expect
 
+import halide_nb as hl
 from halide_nb.cli import main
 from tests.bringing.files import GENERATOR, HELPER, PHOTO, write_generator
 from tests.lab import COMMAND
@@ -32,7 +33,7 @@ def test_the_terminal_gets_times_and_diffs_and_files_get_the_code(tmp_path, monk
     (tmp_path / "try.h").write_text("// strips\nout.parallel(y, 8);", "utf-8-sig", newline="\r\n")
     options = "-p taps=4 -i src=photo.npy -i bias=1 --size 32x16 --write a.stmt --write a.s"
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["explore", "soften.py", "try.h", "--terminal", *options.split()])
+        main(["explore", "soften.py", "try.h", "--terminal", "--save=a.toml", *options.split()])
 
     printed = capsys.readouterr().out
     assert re.search(r"out, version 1: [\d.]+ .s, .* \(was ", printed)
@@ -40,6 +41,11 @@ def test_the_terminal_gets_times_and_diffs_and_files_get_the_code(tmp_path, monk
     assert "version 1, passed: " in printed
     assert "parallel" in (tmp_path / "a.stmt").read_text()
     assert "produce_out" in (tmp_path / "a.s").read_text()
+
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["explore", "a.toml", "try.h", "--terminal", "--save=a.toml"])
+    assert "version 2, passed: " in capsys.readouterr().out
+    assert [it.name for it in hl.explore("a.toml").history] == ["", "try.h", "try.h"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +72,7 @@ def server(tmp_path):
     """With Jupyter settings that it must not heed."""
     (tmp_path / "jupyter_server_config.py").write_text("c.ServerApp.base_url = '/elsewhere'")
     own = dict.fromkeys(("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"), str(tmp_path))
-    options = ["-p", "taps=4", "--watch", "--no-browser", "--write", "fresh.stmt"]
+    options = ["-p", "taps=4", "--watch", "--no-browser", "--write=fresh.stmt", "--save=kept.toml"]
     with subprocess.Popen(
         [COMMAND, "explore", write_generator(tmp_path / "mes scènes"), *options],
         cwd=tmp_path,
@@ -138,3 +144,4 @@ def test_the_page_follows_each_save(server, page, tmp_path):
     assert server.wait(60) == 0
     expect(alert).to_contain_text("has closed")
     assert "out.yi" in (tmp_path / "fresh.stmt").read_text()
+    assert "reorder(yi, x)" in (tmp_path / "kept.toml").read_text()
